@@ -1,0 +1,1 @@
+"""Dynamic model routing for NVIDIA Triton Inference Server."""

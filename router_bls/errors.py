@@ -1,0 +1,113 @@
+"""Errors that carry their status, and whose messages are fit for a caller to read."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+
+class SetupError(Exception):
+    """Something on this machine stops a command or a model from starting."""
+
+
+class RouterError(Exception):
+    """A request failed.
+
+    Before Triton 25.04 every BLS error arrives as INTERNAL, so the status also travels as a tag
+    in the message.
+    """
+
+    status: ClassVar[str] = "failed"
+
+    def tagged(self) -> str:
+        return f"[{self.status}] {self}"
+
+
+class BadInput(RouterError):
+    """The request is at fault; sending it again will not help."""
+
+    status = "bad_input"
+
+
+class Unavailable(RouterError):
+    """The request may succeed later."""
+
+    status = "unavailable"
+
+
+class Busy(Unavailable):
+    """No place came free in time."""
+
+    status = "busy"
+
+
+class BreakerOpen(Unavailable):
+    """The model is being left alone after a run of failures."""
+
+    status = "breaker_open"
+
+
+class TimedOut(Unavailable):
+    """The model took longer than its route allows."""
+
+    status = "timeout"
+
+
+class Late(Unavailable):
+    """The caller's own deadline passed."""
+
+    status = "late"
+
+
+_BY_STATUS = {
+    kind.status: kind
+    for kind in (RouterError, BadInput, Unavailable, Busy, BreakerOpen, TimedOut, Late)
+}
+_TAGGED = re.compile(rf"\[({'|'.join(_BY_STATUS)})\] (.*)")
+_NOT_LOADED = re.compile(r"Model '[^']*' is not ready|Request for unknown model")
+# Triton's own words when a request does not fit a model's config, or its queue.
+_MISFIT = re.compile(
+    r"unexpected shape for input|input '[^']*' data-type is|expected .*\binputs but got"
+    r"|unexpected inference input|batch size does not match|batch-size must be"
+)
+_QUEUE = re.compile(r"Exceeds maximum queue size|Request timeout expired")
+_WRAPPING = re.compile(
+    r"Failed to process the request\(s\) for model (instance )?'[^']*', message: "
+    r"|Model \S+ - Error when running inference: |\[request id: [^]]*\] "
+)
+_PATH = re.compile(r"(?<![\w/])/[^\s'\"/]+/[^\s'\"]*")
+
+
+def from_message(message: str, otherwise: type[RouterError] = RouterError) -> RouterError:
+    """Recover the error that a model meant, less any traceback or path in its message."""
+    first_line = message.partition("\n")[0]
+    if tagged := _TAGGED.search(first_line):
+        return _BY_STATUS[tagged[1]](tagged[2])
+    if _NOT_LOADED.search(first_line):
+        return Unavailable("it is not loaded")
+    if "Traceback (most recent call last)" in first_line:
+        first_line = message.strip().rpartition("\n")[2]
+    cause = _PATH.sub("<path>", _WRAPPING.sub("", first_line))[:500]
+    if _MISFIT.search(cause):
+        return BadInput(cause)
+    return Busy(cause) if _QUEUE.search(cause) else otherwise(cause)
+
+
+def joined(errors: Sequence[RouterError]) -> RouterError:
+    """One error that names every cause. It blames the caller only if all of them do."""
+    not_theirs = [error for error in errors if not isinstance(error, BadInput)]
+    return type((not_theirs or errors)[-1])("; ".join(dict.fromkeys(map(str, errors))))
+
+
+def quoted(value: object) -> str:
+    """A user's value as it may stand in a message: short, and on one line."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> str:
+    """Say that `name` is none of `valid`, and which of them is nearest."""
+    choices = sorted(valid)
+    nearest = difflib.get_close_matches(name[:100].lower(), choices, n=1, cutoff=0)
+    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    return f"unknown {what} {quoted(name)}{hint} (valid: {', '.join(choices) or 'none'})"

@@ -1,0 +1,93 @@
+"""A model repository on disk. Through Triton, one model cannot read another's config."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+ROUTES_VARIABLE = "ROUTER_BLS_ROUTES"
+ROUTES_SUFFIX = ".routes.yaml"
+
+
+@dataclass(frozen=True)
+class Config:
+    """What a router needs to know of a model."""
+
+    max_batch_size: int
+    inputs: frozenset[str]
+    outputs: tuple[str, ...]
+    calls: frozenset[str]
+
+    @classmethod
+    def of(cls, config: Any) -> "Config":
+        calls = {step.model_name for step in config.ensemble_scheduling.step}
+        if "calls" in config.parameters:  # how a BLS model declares what it calls
+            calls.update(map(str.strip, config.parameters["calls"].string_value.split(",")))
+        return cls(
+            config.max_batch_size,
+            frozenset(tensor.name for tensor in config.input),
+            tuple(tensor.name for tensor in config.output),
+            frozenset(calls),
+        )
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self._configs: dict[str, tuple[int, Config | None]] = {}
+
+    @classmethod
+    def bundled(cls) -> "Repository":
+        """The OCR pipeline: inside the package in a wheel, beside it in a checkout."""
+        package = Path(__file__).parent
+        inside = package / "model_repository"
+        return cls(inside if inside.is_dir() else package.parent / "model_repository")
+
+    def config(self, model: str) -> Config | None:
+        """A model's config as it is on disk now, if it has a readable one."""
+        path = f"{self.folder}/{model}/config.pbtxt"
+        try:
+            stamp = os.stat(path).st_mtime_ns  # noqa: PTH116 (runs for every call)
+        except OSError:
+            return None
+        if model not in self._configs or self._configs[model][0] != stamp:
+            self._configs[model] = stamp, _read_config(Path(path))
+        return self._configs[model][1]
+
+    def configs(self) -> dict[str, Config]:
+        models = (path.parent.name for path in self.folder.glob("*/config.pbtxt"))
+        return {model: config for model in models if (config := self.config(model))}
+
+    def routers(self) -> list[str]:
+        files = self.folder.glob(f"*{ROUTES_SUFFIX}")
+        return sorted(file.name.removesuffix(ROUTES_SUFFIX) for file in files)
+
+    def routes_file(self, router: str, override: Path | None = None) -> Path:
+        """Where a router's routes are. An override names the file, or a folder that holds it."""
+        place = override or Path(os.environ.get(ROUTES_VARIABLE) or self.folder)
+        return place / f"{router}{ROUTES_SUFFIX}" if place.is_dir() else place
+
+    def version_folders(self) -> Iterator[Path]:
+        for model in sorted(self.folder.iterdir()):
+            if model.is_dir():
+                yield from (path for path in sorted(model.iterdir()) if path.name.isdigit())
+
+
+def leading_to(router: str, configs: Mapping[str, Config]) -> frozenset[str]:
+    """The router, and every model that calls it directly or through others."""
+    found = {router}
+    while more := {name for name, config in configs.items() if config.calls & found} - found:
+        found |= more
+    return frozenset(found)
+
+
+def _read_config(path: Path) -> Config | None:
+    try:
+        text = path.read_text("utf-8")
+        return Config.of(text_format.Parse(text, ModelConfig(), allow_unknown_field=True))
+    except (OSError, ValueError, text_format.ParseError):
+        return None
