@@ -1,0 +1,56 @@
+"""Choose one reading of a line from those that several models gave."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    confidence: float
+    model: str
+    version: str
+
+
+Rule = Callable[[Sequence[Reading]], Reading]
+
+
+def best(readings: Sequence[Reading]) -> Reading:
+    """The reading that explains most of the line, most surely.
+
+    Confidence alone will not do: a Latin model skips the Chinese in a line, and is sure of the
+    few digits that are left.
+    """
+    return max(readings, key=lambda reading: reading.confidence * _coverage(reading.text))
+
+
+def vote(readings: Sequence[Reading]) -> Reading:
+    """The text that most models gave; `best` breaks ties."""
+    votes = Counter(reading.text for reading in readings)
+    most = max(votes.values())
+    return best([reading for reading in readings if votes[reading.text] == most])
+
+
+def first(readings: Sequence[Reading]) -> Reading:
+    """The reading of the first model, in the order asked for."""
+    return readings[0]
+
+
+RULES: dict[str, Rule] = {"best": best, "vote": vote, "first": first}
+
+
+def fuse(readings: Sequence[Reading], rule: Rule, min_confidence: float) -> Reading | None:
+    """The winner among the models that read anything, unless it is too unsure.
+
+    The filter comes last, or dropping a weak true reading would let a confident fragment win.
+    """
+    legible = [reading for reading in readings if reading.text]
+    winner = rule(legible) if legible else None
+    return winner if winner and winner.confidence >= min_confidence else None
+
+
+def _coverage(text: str) -> int:
+    """About how much of a line the text fills. A Chinese character is two letters wide."""
+    return sum(2 if unicodedata.east_asian_width(letter) == "W" else 1 for letter in text)

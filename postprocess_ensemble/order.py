@@ -1,0 +1,112 @@
+"""Reading order: columns of prose one after the other, anything else row by row."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_SECTION_GAP = 2.5  # a blank strip this many lines high ends the columns above it
+_PROSE_SHARE = 0.5
+
+
+def reading_order(boxes: Array, texts: Sequence[str]) -> list[int]:
+    """The indices of `[N,4,2]` boxes, in the order in which a person would read them."""
+    if not texts:
+        return []
+    page = _Page(_level(boxes), np.array([_is_prose(text) for text in texts]))
+    order: list[int] = []
+    pending = [np.arange(len(texts))]
+    while pending:
+        block = pending.pop()
+        if parts := page.split_at_gutter(block):
+            pending += [part for part in reversed(parts) if len(part)]
+        else:
+            order += page.row_by_row(block)
+    return order
+
+
+class _Page:
+    def __init__(self, boxes: Array, prose: Array) -> None:
+        low, high = boxes.min(axis=1), boxes.max(axis=1)
+        self.prose = prose
+        self.line_height = float(np.median((high - low).min(axis=1)))
+        # A box has a margin round its text, so neighbours overlap until it is trimmed off.
+        trim = (high - low).min(axis=1, keepdims=True) / 4
+        self.left, self.top = (low + trim).T
+        self.right, self.bottom = (high - trim).T
+
+    def split_at_gutter(self, block: Array) -> list[Array]:
+        """The lines above, left of, right of and below the block's main gutter, if it has one."""
+        block = block[np.argsort(self.top[block], kind="stable")]
+        gaps = self.top[block][1:] - np.maximum.accumulate(self.bottom[block])[:-1]
+        band = np.cumsum(np.append(0, gaps > 0))  # strips with blank paper between them
+        new_section = np.append(False, gaps > _SECTION_GAP * self.line_height)
+        parts: list[Array] = []
+        most = 0
+        for x in self._gutters(block):
+            on_left = self.right[block] <= x
+            crossed = np.isin(band, band[~on_left & (self.left[block] < x)])
+            for start, stop in _runs(~crossed, new_section):
+                left = block[start:stop][on_left[start:stop]]
+                right = block[start:stop][~on_left[start:stop]]
+                size = min(len(left), len(right))
+                if size > most and self._are_columns(left, right):
+                    parts, most = [block[:start], left, right, block[stop:]], size
+        return parts
+
+    def row_by_row(self, block: Array) -> list[int]:
+        middle = (self.top + self.bottom) / 2
+        height = self.bottom - self.top
+        rows: list[list[int]] = []
+        for line in sorted(block.tolist(), key=lambda line: (middle[line], self.left[line])):
+            head = rows[-1][0] if rows else line
+            if rows and middle[line] - middle[head] < min(height[line], height[head]):
+                rows[-1].append(line)
+            else:
+                rows.append([line])
+        return [line for row in rows for line in sorted(row, key=self.left.__getitem__)]
+
+    def _gutters(self, block: Array) -> list[float]:
+        """Places where, going right, one line ends and then another starts."""
+        edges = np.concatenate([self.right[block], self.left[block]])
+        by_x = np.argsort(edges, kind="stable")
+        starts = by_x >= len(block)
+        found = np.flatnonzero(~starts[:-1] & starts[1:])
+        return list((edges[by_x][found] + edges[by_x][found + 1]) / 2)
+
+    def _are_columns(self, left: Array, right: Array) -> bool:
+        """Two runs of prose side by side, and not a table or a form's labels and values."""
+        overlap = min(self.bottom[left].max(), self.bottom[right].max()) - max(
+            self.top[left].min(), self.top[right].min()
+        )
+        return bool(overlap > self.line_height) and all(
+            self.prose[side].mean() > _PROSE_SHARE for side in (left, right)
+        )
+
+
+def _runs(free: Array, breaks: Array) -> Iterator[tuple[int, int]]:
+    """Spans of consecutive free places with no break inside."""
+    cuts = np.flatnonzero(np.append(True, free[1:] != free[:-1]) | breaks).tolist()
+    for start, stop in zip(cuts, [*cuts[1:], len(free)], strict=True):
+        if free[start]:
+            yield start, stop
+
+
+def _level(boxes: Array) -> Array:
+    """Undo the tilt of a crooked scan, as its longer lines show it."""
+    along = boxes[:, 1] - boxes[:, 0]
+    lengths = np.linalg.norm(along, axis=1)
+    tilt = np.median(np.arctan2(along[:, 1], along[:, 0])[lengths >= np.median(lengths)])
+    levelled: Array = boxes @ [[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]]
+    return levelled
+
+
+def _is_prose(text: str) -> bool:
+    """Several words, and neither mostly figures nor a label that waits for its value."""
+    words = len(text.split()) + sum(unicodedata.east_asian_width(c) == "W" for c in text) // 3
+    letters, digits = sum(map(str.isalpha, text)), sum(map(str.isdigit, text))
+    return words > 1 and letters > digits and not text.endswith((":", "："))

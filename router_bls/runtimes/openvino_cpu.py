@@ -1,0 +1,53 @@
+"""OpenVINO on the CPU, in bf16 where the processor has it."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from router_bls.cores import usable_cores
+from router_bls.tensors import Array
+
+# Importing OpenVINO's model converter sends a usage event. OpenVINO loads well without it.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+
+import openvino  # noqa: E402
+
+# Each stream holds its own activations and kernels; past this many, streams get more threads.
+_MAX_STREAMS = 8
+
+
+class OpenVinoNetwork:
+    batches = False
+
+    def __init__(self, graph: bytes, *, small_inputs: bool) -> None:
+        """Small inputs run side by side, a core each; a large one gets every core."""
+        core = openvino.Core()
+        cores = usable_cores()
+        bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        streams = min(cores, _MAX_STREAMS) if small_inputs else 1
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
+            "INFERENCE_NUM_THREADS": cores,
+            "NUM_STREAMS": streams,
+            "ENABLE_HYPER_THREADING": True,
+            "ENABLE_CPU_PINNING": False,  # several models share these cores
+        }
+        compiled = core.compile_model(core.read_model(graph, b""), "CPU", settings)
+        self._queue = openvino.AsyncInferQueue(compiled, streams)
+        self._queue.set_callback(_collect)
+
+    def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
+        results: list[list[Array]] = [[] for _ in inputs]
+        # Largest first, so that the streams finish together.
+        for index in sorted(range(len(inputs)), key=lambda index: -inputs[index].size):
+            self._queue.start_async([inputs[index]], results[index])
+        self._queue.wait_all()
+        return results
+
+    def warm_up(self, inputs: Sequence[Array]) -> None:
+        for pixels in inputs:
+            self.run([pixels] * len(self._queue))
+
+
+def _collect(request: Any, outputs: list[Array]) -> None:
+    outputs.extend(tensor.data.copy() for tensor in request.output_tensors)

@@ -1,0 +1,36 @@
+"""A PaddleOCR text detector."""
+
+import numpy as np
+
+from preprocess_ensemble.boxes import Thresholds
+from preprocess_ensemble.detect import find_lines
+from router_bls.runtimes.graph import Graph
+from router_bls.runtimes.network import Compiler
+from router_bls.tensors import Array
+from router_bls.weights.folder import Weights
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+_USUAL_PAGES = ((1754, 1240), (1650, 1275), (1080, 1920))  # A4, US Letter, a screen
+
+
+class Detector:
+    def __init__(self, weights: Weights, compile_graph: Compiler) -> None:
+        settings = weights.post_process("thresh", "box_thresh", "unclip_ratio")
+        self._thresholds = Thresholds(*map(float, settings))
+        graph = Graph(weights.graph)
+        graph.take_pixels(_IMAGENET_MEAN, _IMAGENET_DEVIATION)
+        self._network = compile_graph(graph.serialised())
+
+    def warm_up(self) -> None:
+        for size in _USUAL_PAGES:
+            self.find(np.full((*size, 3), 255, np.uint8))
+
+    def find(self, page: Array) -> Array:
+        """The boxes of a BGR page's text lines, `[N,4,2]`."""
+        return find_lines(page, self._text_map, self._thresholds)
+
+    def _text_map(self, pixels: Array) -> Array:
+        [[probabilities]] = self._network.run([pixels[np.newaxis]])
+        text_map: Array = probabilities[0, 0]
+        return text_map
