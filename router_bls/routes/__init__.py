@@ -1,0 +1,1 @@
+"""Routes: who answers which rows. Pure asyncio; nothing here knows of Triton."""

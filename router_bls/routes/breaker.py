@@ -1,0 +1,62 @@
+"""A circuit breaker: leave a failing model alone, and probe it now and then."""
+
+import time
+from collections.abc import Callable
+from enum import IntEnum
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+
+class BreakerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    failures: NonNegativeInt = 5
+    """Open after this many failed calls in a row. Zero: never."""
+    cooldown_ms: float = Field(default=5000, gt=0)
+
+
+class State(IntEnum):
+    CLOSED = 0
+    PROBING = 1
+    OPEN = 2
+
+
+class Breaker:
+    """The probe is a whole request, whatever number of calls its rows need."""
+
+    def __init__(
+        self, settings: BreakerSettings, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.state = State.CLOSED
+        self._settings = settings
+        self._clock = clock
+        self._failures = 0
+        self._next_probe = 0.0
+        self._probe: object = None
+
+    def refuses(self, request: object) -> bool:
+        if self.state is State.PROBING:
+            return request is not self._probe
+        return self.state is State.OPEN and self._clock() < self._next_probe
+
+    def start(self, request: object) -> None:
+        """A call that was not refused is being made. `finish` must follow."""
+        if self.state is State.OPEN:
+            self.state, self._probe = State.PROBING, request
+
+    def finish(self, request: object, *, healthy: bool | None) -> None:
+        """`None` says that the call showed nothing about the model."""
+        if self.state is State.CLOSED and healthy is not None:
+            self._failures = 0 if healthy else self._failures + 1
+            if 0 < self._settings.failures <= self._failures:
+                self._open()
+        elif request is self._probe:
+            self._probe = None
+            if healthy:
+                self.state, self._failures = State.CLOSED, 0
+            elif healthy is None:
+                self.state = State.OPEN  # with no new cooldown: the next request probes
+            else:
+                self._open()
+
+    def _open(self) -> None:
+        self.state = State.OPEN
+        self._next_probe = self._clock() + self._settings.cooldown_ms / 1000

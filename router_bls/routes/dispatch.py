@@ -1,0 +1,157 @@
+"""One call to one model, with its breaker, its place in the gate and its time-out."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Protocol
+
+from router_bls.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
+from router_bls.routes.answers import Answer, Answers
+from router_bls.routes.breaker import Breaker
+from router_bls.routes.gate import Gate
+from router_bls.routes.job import Job
+from router_bls.routes.meter import Meter
+from router_bls.routes.model import Model
+from router_bls.tensors import Tensors
+
+_MAX_SHADOWS = 4
+
+Outcome = Tensors | RouterError
+
+
+class Transport(Protocol):
+    """The way to the models."""
+
+    def max_rows(self, model: str) -> int | None:
+        """The most rows that a model takes in one call, if it has a limit."""
+
+    async def infer(self, target: Model, job: Job) -> Tensors:
+        """Return or raise only when the call has really ended."""
+
+
+class Dispatcher:
+    """Holds what outlives a revision of the routes: calls in flight, breakers and counts."""
+
+    def __init__(self, transport: Transport, places: int) -> None:
+        self.transport = transport
+        self.meter = Meter()
+        self._gate = Gate(places)
+        self._breakers: dict[Hashable, Breaker] = {}
+        self._flights: set[asyncio.Task[None]] = set()
+        self._shadows: set[asyncio.Task[None]] = set()
+
+    def breaker(self, target: Model) -> Breaker:
+        """Shared by the routes that judge a model alike: a hasty one cannot trip it for others."""
+        key = target.model, target.version, target.timeout_ms, target.breaker, target.bad_input
+        return self._breakers.get(key) or self._breakers.setdefault(key, Breaker(target.breaker))
+
+    def start_shadow(self, work: Callable[[], Coroutine[None, None, None]]) -> bool:
+        """Start work that nobody waits for, unless the router has better things to do."""
+        if len(self._shadows) >= _MAX_SHADOWS or not self._gate.is_quiet:
+            return False
+        _keep(asyncio.create_task(work()), self._shadows)
+        return True
+
+    async def call(self, target: Model, job: Job) -> Answers:
+        started = time.monotonic()
+        ending: dict[str, str] = {"status": "cancelled"}
+        try:
+            outputs = await self._guarded(target, job)
+            ending = {"status": "ok"}
+            return Answers((Answer(target.model, target.version_name, job.rows, outputs),))
+        except RouterError as error:
+            ending = {"status": error.status, "error": str(error)}
+            message = f"model {target.model!r} (version {target.version_name}): {error}"
+            raise type(error)(message) from None
+        finally:
+            self._account(target, job, ending, time.monotonic() - started)
+
+    async def _guarded(self, target: Model, job: Job) -> Tensors:
+        breaker = self.breaker(target)
+        _check(breaker, job)
+        await self._enter(target, job)
+        try:
+            _check(breaker, job)  # things may have changed during the wait
+        except RouterError:
+            self._gate.leave(_place(target))
+            raise
+        breaker.start(job.request)
+        # The call is its own task, because it goes on, and is judged, if this waiter gives up.
+        verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        _keep(asyncio.create_task(self._fly(target, job, verdict)), self._flights)
+        left = job.request.time_left()
+        await asyncio.wait([verdict], timeout=None if left == math.inf else left)
+        if not verdict.done():
+            raise Late("no answer by the request's deadline")
+        if isinstance(outcome := verdict.result(), RouterError):
+            raise outcome
+        return outcome
+
+    async def _enter(self, target: Model, job: Job) -> None:
+        if job.shadow:  # never waits, and leaves at least half of a model's places to callers
+            limit = max(1, target.max_in_flight // 2)
+            if not (self._gate.is_quiet and await self._gate.enter(_place(target), 0, limit)):
+                raise Busy("no room for a shadow call")
+            return
+        patience, left = target.max_wait_ms / 1000, job.request.time_left()
+        if not await self._gate.enter(_place(target), min(patience, left), target.max_in_flight):
+            if left < patience:
+                raise Late("still busy with other calls at the request's deadline")
+            raise Busy(f"still busy with other calls after {target.max_wait_ms:g} ms")
+
+    async def _fly(self, target: Model, job: Job, verdict: asyncio.Future[Outcome]) -> None:
+        def settle(outcome: Outcome) -> None:
+            if not verdict.done():
+                verdict.set_result(outcome)
+                self.breaker(target).finish(job.request, healthy=_health(outcome))
+
+        overdue = TimedOut(f"no answer within {target.timeout_ms:g} ms")
+        timer = asyncio.get_running_loop().call_later(target.timeout_ms / 1000, settle, overdue)
+        try:
+            settle(await self.transport.infer(target, job))
+        except RouterError as error:
+            blamed = any(text in str(error) for text in target.bad_input)
+            settle(BadInput(str(error)) if blamed else error)
+        finally:
+            settle(RouterError("the call could not be made"))  # if nothing else has settled it
+            timer.cancel()
+            self._gate.leave(_place(target))
+
+    def _account(self, target: Model, job: Job, ending: dict[str, str], seconds: float) -> None:
+        self.meter.called(job, target.model, target.version_name, ending["status"], seconds)
+        job.report.calls.append(
+            {
+                "route": job.route,
+                **({"arm": job.arm} if job.arm else {}),
+                "model": target.model,
+                "version": target.version_name,
+                "rows": len(job.rows),
+                **ending,
+                "ms": round(seconds * 1000, 1),
+            }
+        )
+
+
+def _check(breaker: Breaker, job: Job) -> None:
+    if job.request.time_left() <= 0:
+        raise Late("the request's deadline passed before it could be called")
+    if breaker.refuses(job.request):
+        raise BreakerOpen("its circuit breaker is open after repeated failures")
+
+
+def _health(outcome: Outcome) -> bool | None:
+    """A caller's bad input or short deadline says nothing about a model, nor does a full queue."""
+    if isinstance(outcome, BadInput | Late | Busy):
+        return None
+    return not isinstance(outcome, RouterError)
+
+
+def _place(target: Model) -> Hashable:
+    return target.model, target.version
+
+
+def _keep(task: asyncio.Task[None], tasks: set[asyncio.Task[None]]) -> None:
+    """The event loop holds tasks only weakly."""
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)

@@ -1,0 +1,89 @@
+"""Counts of what the router does. Labels come from the routes file, never from a caller."""
+
+import threading
+from collections import defaultdict
+
+import numpy as np
+
+from router_bls.routes.answers import Answer, Answers
+from router_bls.routes.job import Job
+
+Labels = tuple[tuple[str, str], ...]
+Series = tuple[str, Labels]
+
+COUNTERS = {
+    "requests_total": "Requests that chose a route, by how they ended",
+    "calls_total": "Calls to a model, made or refused",
+    "rows_total": "Rows that a model answered",
+    "errors_total": "Calls that gave no answer, by cause",
+    "call_seconds_bucket": "Answered calls that took at most `le` seconds, waiting included",
+    "call_seconds_sum": "Seconds that answered calls took",
+    "call_seconds_count": "Answered calls",
+    "escalated_rows_total": "Rows that a cascade passed on because this model was unsure",
+    "shadow_rows_total": "Sampled rows, by whether the candidate agreed",
+}
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+class Meter:
+    """Adds up in memory, since each update of a Triton metric is a trip to another process."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: dict[Series, float] = defaultdict(float)
+        self._timings: dict[Labels, list[float]] = defaultdict(list)
+
+    def requested(self, route: str, status: str) -> None:
+        self._add("requests_total", (("route", route), ("status", status)), 1)
+
+    def called(self, job: Job, model: str, version: str, status: str, seconds: float) -> None:
+        labels = _labels(job, model, version)
+        self._add("calls_total", labels, 1)
+        if status != "ok":
+            self._add("errors_total", (*labels, ("cause", status)), 1)
+            return
+        self._add("rows_total", labels, len(job.rows))
+        with self._lock:
+            self._timings[labels].append(seconds)
+
+    def escalated(self, job: Job, unsure: Answers) -> None:
+        for part in unsure:
+            count = int(np.isin(part.rows, job.rows).sum())
+            self._add("escalated_rows_total", _labels(job, part.model, part.version), count)
+
+    def shadowed(
+        self, job: Job, candidate: str, outcome: str, rows: int, answer: Answer | None = None
+    ) -> None:
+        model, version = (answer.model, answer.version) if answer else ("", "")
+        labels = ("route", job.route), ("candidate", candidate), ("outcome", outcome)
+        self._add("shadow_rows_total", (*labels, ("model", model), ("version", version)), rows)
+
+    def drain(self) -> dict[Series, float]:
+        """What has been counted since the last drain. Safe from another thread."""
+        with self._lock:
+            counts, self._counts = self._counts, defaultdict(float)
+            timings, self._timings = self._timings, defaultdict(list)
+        for labels, seconds in timings.items():
+            # Widest first, so that a scrape in mid-update still sees a cumulative histogram.
+            counts["call_seconds_bucket", (*labels, ("le", "+Inf"))] = len(seconds)
+            for bound in reversed(_BUCKETS):
+                within = sum(took <= bound for took in seconds)
+                counts["call_seconds_bucket", (*labels, ("le", f"{bound:g}"))] = within
+            counts["call_seconds_sum", labels] = sum(seconds)
+            counts["call_seconds_count", labels] = len(seconds)
+        return counts
+
+    def _add(self, name: str, labels: Labels, amount: float) -> None:
+        with self._lock:
+            self._counts[name, labels] += amount
+
+
+def _labels(job: Job, model: str, version: str) -> Labels:
+    role = "shadow" if job.shadow else "serve"
+    return (
+        ("route", job.route),
+        ("arm", job.arm),
+        ("role", role),
+        ("model", model),
+        ("version", version),
+    )
