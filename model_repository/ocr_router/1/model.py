@@ -1,0 +1,5 @@
+from router_bls.backend.router import Router
+
+
+class TritonPythonModel(Router):
+    pass

@@ -1,0 +1,25 @@
+"""`ocr_crop`: pixels and boxes to the rows that every recogniser takes."""
+
+import cv2
+import numpy as np
+
+from preprocess_ensemble.crop import crop_lines
+from router_bls.backend.stage import Stage
+from router_bls.parameters import Parameters
+from router_bls.tensors import Tensors, bytes_tensor
+
+
+class Crop(Stage):
+    def prepare(self) -> None:
+        cv2.setNumThreads(1)
+        box = np.array([[[0, 0], [90, 0], [90, 60], [0, 60]]], np.float32)
+        crop_lines(np.zeros((60, 90, 3), np.uint8), box)
+
+    def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        page = inputs["PIXELS"]
+        crops = crop_lines(page, inputs["BOXES"])
+        return {
+            "CROP": bytes_tensor(*(crop.tobytes() for crop in crops)).reshape(-1, 1),
+            "WIDTH": np.array([crop.shape[1] for crop in crops], np.int32).reshape(-1, 1),
+            "SIZE": np.array(page.shape[1::-1], np.int32),
+        }

@@ -1,0 +1,46 @@
+"""A router's way to its targets: BLS calls, shaped by the targets' configs."""
+
+from router_bls.backend import wire
+from router_bls.errors import RouterError
+from router_bls.parameters import Parameters
+from router_bls.repository import Repository
+from router_bls.routes.job import Job
+from router_bls.routes.model import Model
+from router_bls.tensors import Tensors
+
+_VIA = "router_bls_via"  # the routers that a request has come through
+
+
+class BlsTransport:
+    def __init__(self, router: str, repository: Repository) -> None:
+        self._router = router
+        self._repository = repository
+
+    def refuse_loop(self, parameters: Parameters) -> None:
+        """Catches the loops that no config shows, such as two routers that name each other."""
+        if self._router in (via := parameters.names(_VIA) or ()):
+            raise RouterError(
+                f"the routes lead back into a router: {' -> '.join(via)} -> {self._router}"
+            )
+
+    def max_rows(self, model: str) -> int | None:
+        config = self._repository.config(model)
+        return config.max_batch_size if config else None
+
+    async def infer(self, target: Model, job: Job) -> Tensors:
+        request = job.request
+        config = self._repository.config(target.model)
+        takes = config.inputs if config and config.inputs else request.tensors.keys()
+        # The choice of models was for this router; another one has names of its own.
+        parameters = request.parameters.passed_on(request.due, "models", "need")
+        parameters[_VIA] = f"{parameters.get(_VIA, '')},{self._router}"
+        if request.key:
+            parameters["routing_key"] = request.key
+        return await wire.call(
+            target.model,
+            {name: job.tensor(name) for name in request.tensors if name in takes},
+            target.outputs or (config.outputs if config else ()),
+            parameters,
+            request_id=request.id,
+            version=target.version,
+        )

@@ -1,0 +1,1 @@
+"""The `router-bls` command: one file for each subcommand."""

@@ -1,0 +1,16 @@
+"""The tree of commands."""
+
+import typer
+
+from router_bls.cli import ocr, routes, serve, weights
+
+app = typer.Typer(
+    help="Dynamic model routing for NVIDIA Triton Inference Server.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(ocr.ocr)
+app.add_typer(weights.app, name="weights")
+app.add_typer(routes.app, name="routes")

@@ -1,0 +1,22 @@
+"""The entry point."""
+
+import signal
+import sys
+
+from router_bls.errors import RouterError, SetupError
+from router_bls.launcher.checks import check_python
+
+
+def main() -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # respect nohup
+            signal.signal(stop, signal.default_int_handler)
+    try:
+        check_python()  # before imports that an unsupported Python would fail in
+        from router_bls.cli.app import app
+
+        app()
+    except (SetupError, RouterError) as error:
+        sys.exit(f"router-bls: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

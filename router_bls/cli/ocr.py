@@ -1,0 +1,148 @@
+"""`router-bls ocr`."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import MofNCompleteColumn, Progress
+
+from router_bls.cli.common import JsonOption, WeightsOption, print_json, ready_weights, stderr
+from router_bls.cli.draw import draw_boxes
+from router_bls.client import Client, Options, Result, Unreachable
+from router_bls.errors import BadInput, RouterError, SetupError
+from router_bls.launcher.server import Ports, Settings, running
+from router_bls.parameters import Parameters
+from router_bls.repository import Repository
+from router_bls.routing import live_routes
+
+_IN_FLIGHT = 3  # enough to keep the stages busy
+
+
+def ocr(
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Images, or folders.")],
+    models: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Routes to run. Default: the default route.")
+    ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="A server's gRPC address. Default: start one."),
+    ] = None,
+    weights: WeightsOption = None,
+    as_json: JsonOption = False,
+    draw: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also save each page there, boxes coloured by model."),
+    ] = None,
+) -> None:
+    """Read the text in images. A bad file is reported, and the rest are still read."""
+    files = _files(paths)
+    failed = False
+    with ExitStack() as stack:
+        pool = ThreadPoolExecutor(_IN_FLIGHT)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        client = stack.enter_context(
+            Client(url or stack.enter_context(_own_server(weights, models)))
+        )
+        progress = stack.enter_context(_progress())
+        readings = _read_ahead(pool, client, files, {"models": models})
+        for file, reading in progress.track(readings, len(files), description="Reading"):
+            try:
+                result = reading.result()
+                _show(file, result, as_json=as_json, titled=len(files) > 1)
+                if draw:
+                    _save_drawing(file, result, draw)
+            except (RouterError, OSError) as error:
+                if isinstance(error, Unreachable) or _blames_options(error):
+                    raise  # every file would fail the same way
+                failed = True
+                cause = error.strerror if isinstance(error, OSError) else str(error)
+                stderr.print(f"router-bls: {_shown(file)}: {cause}")
+                if as_json:
+                    print_json({"file": str(file), "error": cause})
+    raise typer.Exit(failed)
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files: list[Path] = []
+    for path in paths:
+        if path.is_dir():
+            found = (file for file in sorted(path.rglob("*")) if file.is_file())
+            files += [file for file in found if not _is_hidden(file.relative_to(path))]
+        else:
+            files.append(path)
+    if not any(file.exists() for file in files):
+        raise SetupError(f"No files to read in {', '.join(map(_shown, paths))}.")
+    return files
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)
+
+
+@contextmanager
+def _own_server(weights: Path | None, models: str | None) -> Iterator[str]:
+    repository = Repository.bundled()
+    if models is not None:  # a mistyped name should not cost a start
+        live_routes(repository, "ocr_router").table.choose(Parameters({"models": models}))
+    settings = Settings(repository, Ports.free(), ready_weights(repository, weights))
+    settings.check()
+    with ExitStack() as stack:
+        with stderr.status("Starting Triton"):
+            stack.enter_context(running(settings))
+        yield settings.address(settings.ports.grpc)
+
+
+def _progress() -> Progress:
+    return Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=stderr,
+        transient=True,
+        disable=not stderr.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+
+def _read_ahead(
+    pool: ThreadPoolExecutor, client: Client, files: Sequence[Path], options: Options
+) -> Iterator[tuple[Path, Future[Result]]]:
+    ahead: deque[tuple[Path, Future[Result]]] = deque()
+    for file in files:
+        ahead.append((file, pool.submit(client.ocr, file, **options)))
+        if len(ahead) > _IN_FLIGHT:
+            yield ahead.popleft()
+    yield from ahead
+
+
+def _blames_options(error: Exception) -> bool:
+    if isinstance(error, BrokenPipeError):
+        return True
+    return isinstance(error, BadInput) and str(error).startswith("parameter ")
+
+
+def _show(file: Path, result: Result, *, as_json: bool, titled: bool) -> None:
+    if as_json:
+        print_json({"file": str(file), **result.model_dump(mode="json", exclude_unset=True)})
+    elif titled:
+        print(f"==> {_shown(file)} <==\n{result.text}\n")
+    elif result.text:
+        print(result.text)
+
+
+def _save_drawing(file: Path, result: Result, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (f"{file.stem}.boxes{f'.{n}' if n > 1 else ''}.png" for n in count(1))
+    target = next(folder / name for name in names if not (folder / name).exists())
+    draw_boxes(file.read_bytes(), result).save(target, compress_level=1)
+    stderr.print(f"Drew {_shown(target)}")
+
+
+def _shown(path: Path) -> str:
+    """A name with a line break or an escape code in it must not reach the terminal as one."""
+    return str(path) if str(path).isprintable() else ascii(str(path))

@@ -1,0 +1,204 @@
+"""`router-bls routes`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.tree import Tree
+
+from router_bls.cli.common import JsonOption, RepositoryOption, print_json, repository_at, stdout
+from router_bls.cli.remote import Remote
+from router_bls.errors import SetupError, quoted, unknown
+from router_bls.repository import ROUTES_SUFFIX, Repository
+from router_bls.routes.document import RoutesError
+from router_bls.routes.history import Entry, History
+from router_bls.routes.live import read_routes
+from router_bls.routes.load import load
+from router_bls.routes.route import Route
+from router_bls.routes.table import Table
+from router_bls.routing import no_loop
+
+app = typer.Typer(help="Validate, draw and change routes.", no_args_is_help=True)
+
+FileArgument = Annotated[
+    Path | None, typer.Argument(metavar="[FILE]", help="Default: the router's routes file.")
+]
+LiveOption = Annotated[
+    Path | None,
+    typer.Option("--routes", metavar="FILE", help="The file that the server reads, as for serve."),
+]
+RouterOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which router, if the repository has several.")
+]
+UrlOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Also check the models against this gRPC address."),
+]
+
+
+@app.command()
+def check(
+    file: FileArgument = None,
+    model_repository: RepositoryOption = None,
+    router: RouterOption = None,
+    url: UrlOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Report each mistake in a routes file, with its line and cause."""
+    site = _Site(file, model_repository, router, url, as_json=as_json)
+    table = site.checked(read_routes(site.path), site.path)
+    site.done(table, f"{site.path}: no mistakes, revision {table.revision}")
+
+
+@app.command()
+def show(
+    file: FileArgument = None,
+    model_repository: RepositoryOption = None,
+    router: RouterOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw the tree of each route that callers can reach."""
+    site = _Site(file, model_repository, router, None, as_json=as_json)
+    table = site.checked(read_routes(site.path), site.path)
+    trees = {name: _outline(table.routes[name]) for name in table.entries}
+    if as_json:
+        print_json({"revision": table.revision, "default": table.default, "routes": trees})
+        return
+    root = Tree(f"revision {table.revision}")
+    for name, tree in trees.items():
+        _grow(root, f"{name} (default):" if name == table.default else f"{name}:", tree)
+    stdout.print(root)
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The new routes.")],
+    routes: LiveOption = None,
+    model_repository: RepositoryOption = None,
+    router: RouterOption = None,
+    url: UrlOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check new routes, put them in place in one step, and keep the old ones in a history."""
+    site = _Site(routes, model_repository, router, url, as_json=as_json)
+    data = read_routes(file)
+    table = site.checked(data, file)
+    with History(site.path).locked() as history:
+        history.write("apply", data)
+    site.done(table, f"{site.path}: now revision {table.revision}")
+
+
+@app.command()
+def rollback(
+    to: Annotated[
+        str | None, typer.Option(metavar="REVISION", help="Default: one step back.")
+    ] = None,
+    listing: Annotated[bool, typer.Option("--list", help="Only list the history.")] = False,
+    routes: LiveOption = None,
+    model_repository: RepositoryOption = None,
+    router: RouterOption = None,
+    url: UrlOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Restore earlier routes from the history. Repeat it to go further back."""
+    site = _Site(routes, model_repository, router, url, as_json=as_json)
+    with History(site.path).locked() as history:
+        if listing:
+            _list(history.entries(), as_json=as_json)
+            return
+        entry = _find(history, to)
+        table = site.checked(entry.data, f"revision {entry.revision}")
+        history.write("rollback", entry.data)
+    site.done(table, f"{site.path}: back at revision {table.revision}")
+
+
+class _Site:
+    """A router, its routes file, and what routes for it must be checked against."""
+
+    def __init__(
+        self,
+        file: Path | None,
+        folder: Path | None,
+        router: str | None,
+        url: str | None,
+        *,
+        as_json: bool,
+    ) -> None:
+        if file and file.name.endswith(ROUTES_SUFFIX):  # its name and place say whose it is
+            named = file.name.removesuffix(ROUTES_SUFFIX)
+            if ((folder or file.parent) / named).is_dir():
+                folder, router = folder or file.parent, router or named
+        repository = repository_at(folder)
+        router = router or _only_router(repository)
+        self.path = repository.routes_file(router, file)
+        self._as_json = as_json
+        self._objections = [no_loop(router, repository.configs())]
+        if url:
+            remote = Remote(url)
+            self._objections += [no_loop(router, remote.configs), remote.lacks]
+
+    def checked(self, data: bytes, source: object) -> Table:
+        try:
+            return load(data, *self._objections)
+        except RoutesError as error:
+            if self._as_json:
+                print_json({"ok": False, "mistakes": list(map(vars, error.mistakes))})
+            else:
+                for mistake in error.mistakes:
+                    print(f"{source}: {mistake}", file=sys.stderr)
+            raise typer.Exit(1) from None
+
+    def done(self, table: Table, message: str) -> None:
+        if self._as_json:
+            print_json({"ok": True, "file": str(self.path), "revision": table.revision})
+        else:
+            print(message)
+
+
+def _only_router(repository: Repository) -> str:
+    routers = repository.routers()
+    if len(routers) != 1:
+        found = ", ".join(routers) or f"no *{ROUTES_SUFFIX} file"
+        raise SetupError(f"{repository.folder} has {found}: name a router with --router.")
+    return routers[0]
+
+
+def _find(history: History, revision: str | None) -> Entry:
+    if revision is None:
+        for entry in history.undone():
+            if _loads(entry.data):  # a broken edit by hand is kept, but is no place to go back to
+                return entry
+        raise SetupError(f"The history of {history.routes} has nothing earlier to restore.")
+    entries = {entry.revision: entry for entry in history.entries()}
+    if revision not in entries:
+        raise SetupError(f"Cannot restore {unknown('revision', revision, entries)}.")
+    return entries[revision]
+
+
+def _loads(data: bytes) -> bool:
+    try:
+        load(data)
+    except RoutesError:
+        return False
+    return True
+
+
+def _list(entries: list[Entry], *, as_json: bool) -> None:
+    if as_json:
+        print_json([entry.model_dump(include={"time", "action", "revision"}) for entry in entries])
+    else:
+        for entry in entries:
+            print(entry.revision, entry.time, entry.action)
+
+
+def _outline(route: Route) -> dict[str, Any]:
+    branches = [{"when": when, **_outline(branch)} for when, branch in route.branches()]
+    return {"name": route.name, "route": route.describe(), "branches": branches}
+
+
+def _grow(tree: Tree, label: str, outline: dict[str, Any]) -> None:
+    text = f"{label} {outline['route']}".strip()
+    branch = tree.add(text if text.isprintable() else quoted(text))
+    for child in outline["branches"]:
+        _grow(branch, child["when"] and f"{child['when']} →", child)

@@ -1,0 +1,1 @@
+"""Start a real Triton server, and leave nothing behind when it stops."""

@@ -1,0 +1,32 @@
+"""What would stop a server, found before it starts and said in one sentence."""
+
+import socket
+import sys
+from collections.abc import Sequence
+
+from router_bls.errors import SetupError
+
+
+def check_python(version: Sequence[object] = sys.version_info) -> None:
+    if tuple(version[:2]) not in ((3, 10), (3, 11), (3, 12)):
+        raise SetupError(f"router-bls needs Python 3.10 to 3.12, not {version[0]}.{version[1]}.")
+
+
+def check_numpy(version: str) -> None:
+    if not version.startswith("1."):
+        raise SetupError(
+            f"Triton's Python backend returns empty tensors under numpy {version}: "
+            "run `pip install 'numpy<2'`."
+        )
+
+
+def check_port(host: str, port: int, flag: str) -> None:
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {host}:{port} ({error.strerror}): choose another {flag} or --host."
+        ) from error

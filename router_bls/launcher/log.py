@@ -1,0 +1,61 @@
+"""Read a server's log, to say why it did not start."""
+
+import json
+import re
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import IO
+
+_RECORD = re.compile(r"[IWE]\d{4} [\d:.]+ \d+ \S+\] (.*)")
+_LOAD_FAILURE = re.compile(r"failed to load '([^']*)' version (\d+): (?:\w+: )*(.*)")
+# What Triton says on any machine without a GPU.
+_NO_GPU = re.compile(r"pinned.*memory|CudaDriverHelper|DCGM|NVML|CUDA driver|dcgm")
+
+
+class Log:
+    """Holds back the start-up chatter, and passes on what comes after `follow`."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._problems: deque[str] = deque(maxlen=200)
+        self._sink: Callable[[str], None] | None = None
+        self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
+        self._reader.start()
+
+    def follow(self, sink: Callable[[str], None]) -> None:
+        for line in list(self._problems):
+            sink(line)
+        self._sink = sink
+
+    def mute(self) -> None:
+        self._sink = None
+
+    def cause(self) -> str:
+        """The most telling problem, once the server has ended."""
+        self._reader.join(timeout=2)
+        messages = [_message(line) for line in list(self._problems)]
+        for message in messages:
+            if found := _LOAD_FAILURE.match(message):
+                return f"model {found[1]!r} (version {found[2]}) did not load: {found[3]}"
+        return messages[0].partition("\n")[0] if messages else "it gave no reason"
+
+    def _read(self, stream: IO[bytes]) -> None:
+        with stream:
+            for raw in stream:
+                line = raw.decode(errors="replace").rstrip()
+                if _NO_GPU.search(line):
+                    continue
+                if self._sink:
+                    self._sink(line)
+                elif re.match(r"[WE]\d{4} ", line) or (
+                    "error" in line.lower() and not line.startswith(("I", "|"))
+                ):
+                    self._problems.append(line)
+
+
+def _message(line: str) -> str:
+    record = _RECORD.match(line)
+    try:
+        return str(json.loads(record[1])) if record else line
+    except ValueError:
+        return line

@@ -1,0 +1,140 @@
+"""One run of `tritonserver`."""
+
+import ctypes
+import http.client
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from router_bls.errors import SetupError
+from router_bls.launcher.checks import check_numpy, check_port
+from router_bls.launcher.log import Log
+from router_bls.launcher.triton import find_triton
+from router_bls.repository import ROUTES_VARIABLE, Repository
+from router_bls.routing import live_routes
+from router_bls.weights.folder import WEIGHTS_VARIABLE
+
+_STOP_SECONDS = 10
+_PR_SET_PDEATHSIG = 1
+
+
+class Ports(NamedTuple):
+    http: int
+    grpc: int
+    metrics: int
+
+    @classmethod
+    def free(cls) -> "Ports":
+        with ExitStack() as stack:
+            held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
+            return cls(*(listener.getsockname()[1] for listener in held))
+
+
+@dataclass(frozen=True)
+class Settings:
+    repository: Repository
+    ports: Ports
+    weights: Path
+    routes: Path | None = None
+    host: str = "127.0.0.1"
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    def check(self) -> None:
+        check_numpy(np.__version__)
+        if len(set(self.ports)) < len(self.ports):
+            raise SetupError("The HTTP, gRPC and metrics ports must differ.")
+        for name, port in self.ports._asdict().items():
+            check_port(self.host, port, f"--{name}-port")
+        if not self.repository.folder.is_dir():
+            raise SetupError(f"The model repository {self.repository.folder} is not a folder.")
+        for router in self.repository.routers():
+            live_routes(self.repository, router, self.routes)
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[bytes]
+    log: Log
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Server]:
+    """A server that is ready. However the block ends, its processes and shared memory go."""
+    prefix = f"router_bls_{uuid.uuid4().hex[:12]}_"
+    with tempfile.TemporaryDirectory(prefix="router-bls-") as scratch:
+        triton = find_triton(Path(scratch))
+        environment = {**triton.environment, WEIGHTS_VARIABLE: str(settings.weights.absolute())}
+        if settings.routes:
+            environment[ROUTES_VARIABLE] = str(settings.routes.absolute())
+        prctl = ctypes.CDLL(None).prctl
+        process = subprocess.Popen(
+            [*triton.command, *_flags(settings, prefix)],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C reaches only us, and we stop it in good order
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
+        )
+        ready = False
+        try:
+            assert process.stdout is not None
+            server = Server(process, Log(process.stdout))
+            _wait_until_ready(server, settings)
+            ready = True
+            yield server
+        finally:
+            _stop(process, prefix, patience=_STOP_SECONDS if ready else 0)
+
+
+def _flags(settings: Settings, shared_memory_prefix: str) -> list[str]:
+    host = settings.address(0).removesuffix(":0")
+    return [
+        f"--model-repository={settings.repository.folder}",
+        "--model-control-mode=explicit",
+        "--load-model=*",
+        "--backend-config=python,thread-pool-size=128",
+        f"--backend-config=python,shm-region-prefix-name={shared_memory_prefix}",
+        *(f"--{name}-port={port}" for name, port in settings.ports._asdict().items()),
+        f"--http-address={settings.host}",
+        f"--metrics-address={settings.host}",
+        f"--grpc-address={host}",
+    ]
+
+
+def _wait_until_ready(server: Server, settings: Settings) -> None:
+    """Triton opens its ports once every model has loaded, and the metrics port last."""
+    while server.process.poll() is None:
+        probe = http.client.HTTPConnection(settings.host, settings.ports.metrics, timeout=2)
+        with suppress(OSError, http.client.HTTPException), closing(probe):
+            probe.request("GET", "/metrics")
+            probe.getresponse().read()
+            return
+        time.sleep(0.1)
+    raise SetupError(f"Triton could not start: {server.log.cause()}")
+
+
+def _stop(process: subprocess.Popen[bytes], prefix: str, patience: float) -> None:
+    try:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(patience)
+    finally:  # also after a second Ctrl-C
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        for region in Path("/dev/shm").glob(f"{prefix}*"):
+            region.unlink(missing_ok=True)
