@@ -1,0 +1,22 @@
+"""The benchmarks' command line."""
+
+import sys
+
+import typer
+
+from benchmarks import ocr
+from router_bls.errors import RouterError, SetupError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(ocr.ocr)
+
+
+@app.callback()
+def main() -> None:
+    """Measure router-bls beside its peers. Keep the machine quiet meanwhile."""
+
+
+try:
+    app(prog_name="scripts/bench")
+except (SetupError, RouterError) as error:
+    sys.exit(f"bench: {error}")
