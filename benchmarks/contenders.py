@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -55,19 +55,21 @@ def peer(name: str) -> Iterator[Contender]:
 
 @contextmanager
 def memory_samples(pid: int) -> Iterator[list[int]]:
-    """Resident bytes of a process and its children. Pages that they share count in each."""
+    """The resident bytes of a process and its children, with shared pages counted once.
+
+    Those are slow to count and do not shrink, so they are counted at the end.
+    """
     samples: list[int] = []
     done = threading.Event()
     root = psutil.Process(pid)
     family = [root, *root.children(recursive=True)]
 
+    def private() -> int:
+        return sum(info.rss - info.shared for info in map(psutil.Process.memory_info, family))
+
     def watch() -> None:
         while not samples or not done.wait(0.05):
-            total = 0
-            for process in family:
-                with suppress(psutil.Error):
-                    total += process.memory_info().rss
-            samples.append(total)
+            samples.append(private())
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -76,6 +78,8 @@ def memory_samples(pid: int) -> Iterator[list[int]]:
     finally:
         done.set()
         watcher.join()
+    shared = sum(process.memory_full_info().pss for process in family) - private()
+    samples[:] = [sample + shared for sample in samples]
 
 
 def _peers_python() -> str:

@@ -15,7 +15,7 @@ _GRID = 32  # the detector takes sides in multiples of this
 _AREA = 960 * 960  # enough for an ordinary page; the cost is proportional to it
 _SHORT_SIDE = 640  # a long page is not shrunk to less than this across
 _MAX_AREA = 24 * _AREA
-_TILE, _OVERLAP = 1536, 128  # bound the detector's memory
+_TILE_AREA, _OVERLAP = 1088 * 1088, 128  # bound the detector's memory
 _SMALL_PRINT, _CLEAR_PRINT = 9, 16  # line heights, in the detector's pixels
 
 
@@ -59,18 +59,20 @@ def _paper(page: Array) -> list[float]:
 
 def _tiled(pixels: Array, text_map: TextMap) -> Array:
     """Tiles are joined before boxes are drawn, so no line is cut or doubled at a seam."""
-    joined = np.empty(pixels.shape[:2], np.float32)
-    for rows, first_row in _spans(pixels.shape[0]):
-        for columns, first_column in _spans(pixels.shape[1]):
+    height, width = pixels.shape[:2]
+    longest = _TILE_AREA // min(height, width, math.isqrt(_TILE_AREA))
+    joined = np.empty((height, width), np.float32)
+    for rows, first_row in _spans(height, longest):
+        for columns, first_column in _spans(width, longest):
             tile = pixels[rows, columns]
             found = cv2.resize(text_map(np.ascontiguousarray(tile)), tile.shape[1::-1])
             joined[rows, columns][first_row:, first_column:] = found[first_row:, first_column:]
     return joined
 
 
-def _spans(length: int) -> Iterator[tuple[slice, int]]:
+def _spans(length: int, longest: int) -> Iterator[tuple[slice, int]]:
     """Overlapping spans of about one size, each with the offset from which it is trusted."""
-    count = max(1, math.ceil((length - _OVERLAP) / (_TILE - _OVERLAP)))
+    count = max(1, math.ceil((length - _OVERLAP) / (longest - _OVERLAP)))
     stride = math.ceil((length - _OVERLAP) / count / _GRID) * _GRID
     for index in range(count):
         yield slice(index * stride, (index + 1) * stride + _OVERLAP), index and _OVERLAP // 2

@@ -16,45 +16,58 @@ GAUGES = {
 
 
 class Metrics:
-    """Triton 2.51 has no custom histograms, so the buckets are counters labelled `le`."""
+    """Triton 2.51 has no custom histograms, so the buckets are counters labelled `le`.
+
+    Each worker has series of its own: Triton would delete a shared one under the feet of the
+    others when the first worker is unloaded.
+    """
 
     def __init__(self, router: str, worker: str) -> None:
-        self._labels = {"router": router}
-        self._worker = {"worker": worker}  # counters add up across instances; gauges cannot
-        kinds = (COUNTERS, pb_utils.MetricFamily.COUNTER), (GAUGES, pb_utils.MetricFamily.GAUGE)
-        self._families = {
-            name: pb_utils.MetricFamily(f"router_bls_{name}", description, kind)
-            for descriptions, kind in kinds
-            for name, description in descriptions.items()
-        }
-        self._counters: dict[Series, pb_utils._Metric] = {}
-        self._gauges: dict[Series, pb_utils._Metric] = {}
+        labels = {"router": router, "worker": worker}
+        self._counters = _Families(COUNTERS, pb_utils.MetricFamily.COUNTER, labels)
+        self._gauges = _Families(GAUGES, pb_utils.MetricFamily.GAUGE, labels)
         self._shown: Mapping[Series, float] = {}
 
     def add(self, counts: Mapping[Series, float]) -> None:
         for series, amount in counts.items():
-            if series not in self._counters:
-                self._counters[series] = self._create(series, {})
-            if amount:
-                self._counters[series].increment(amount)
+            self._counters[series].increment(amount)
 
     def show(self, gauges: Mapping[Series, float]) -> None:
         """Make these the only gauges."""
+        if self._shown.keys() - gauges.keys():  # a series goes only with its whole family
+            self._gauges.clear()
+            self._shown = {}
         for series, value in gauges.items():
-            if series not in self._gauges:
-                self._gauges[series] = self._create(series, self._worker)
             if self._shown.get(series) != value:
                 self._gauges[series].set(value)
-        for series in self._gauges.keys() - gauges.keys():
-            del self._gauges[series]
         self._shown = gauges
 
     def close(self) -> None:
-        """Triton wants each metric gone before its family."""
         self._counters.clear()
         self._gauges.clear()
-        self._families.clear()
 
-    def _create(self, series: Series, more: Mapping[str, str]) -> pb_utils._Metric:
+
+class _Families:
+    """Triton's metric objects, made on first use."""
+
+    def __init__(
+        self, descriptions: Mapping[str, str], kind: int, labels: Mapping[str, str]
+    ) -> None:
+        self._descriptions, self._kind, self._labels = descriptions, kind, labels
+        self._families: dict[str, pb_utils.MetricFamily] = {}
+        self._metrics: dict[Series, pb_utils._Metric] = {}
+
+    def __getitem__(self, series: Series) -> pb_utils._Metric:
         name, labels = series
-        return self._families[name].Metric({**self._labels, **more, **dict(labels)})
+        if name not in self._families:
+            description = self._descriptions[name]
+            self._families[name] = pb_utils.MetricFamily(
+                f"router_bls_{name}", description, self._kind
+            )
+        if series not in self._metrics:
+            self._metrics[series] = self._families[name].Metric({**self._labels, **dict(labels)})
+        return self._metrics[series]
+
+    def clear(self) -> None:
+        self._metrics.clear()  # Triton wants each metric gone before its family
+        self._families.clear()

@@ -1,8 +1,11 @@
 """What would stop a server, found before it starts and said in one sentence."""
 
+import re
 import socket
+import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from router_bls.errors import SetupError
 
@@ -17,6 +20,19 @@ def check_numpy(version: str) -> None:
         raise SetupError(
             f"Triton's Python backend returns empty tensors under numpy {version}: "
             "run `pip install 'numpy<2'`."
+        )
+
+
+def check_stub(stub: Path, environment: Mapping[str, str]) -> None:
+    """Triton waits for ever on a model process that cannot start."""
+    try:
+        tried = subprocess.run([stub], env=environment, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise SetupError(f"Cannot run {stub} ({error.strerror}): choose another TMPDIR.") from error
+    if missing := re.search(r"error while loading shared libraries: ([^:]+)", tried.stderr):
+        raise SetupError(
+            f"Triton's Python backend needs {missing[1]}: install it, "
+            "or use a Python that was built with its shared library."
         )
 
 

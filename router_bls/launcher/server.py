@@ -3,6 +3,7 @@
 import ctypes
 import http.client
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -79,9 +80,10 @@ def running(settings: Settings) -> Iterator[Server]:
         environment = {**triton.environment, WEIGHTS_VARIABLE: str(settings.weights.absolute())}
         if settings.routes:
             environment[ROUTES_VARIABLE] = str(settings.routes.absolute())
+        models = _shell_safe(settings.repository.folder, Path(scratch))
         prctl = ctypes.CDLL(None).prctl
         process = subprocess.Popen(
-            [*triton.command, *_flags(settings, prefix)],
+            [*triton.command, f"--model-repository={models}", *_flags(settings, prefix)],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -100,10 +102,17 @@ def running(settings: Settings) -> Iterator[Server]:
             _stop(process, prefix, patience=_STOP_SECONDS if ready else 0)
 
 
+def _shell_safe(folder: Path, scratch: Path) -> Path:
+    """Triton hands model paths to a shell unquoted, and hangs on a space in one."""
+    if shlex.quote(str(folder)) == str(folder):
+        return folder
+    (scratch / "models").symlink_to(folder)
+    return scratch / "models"
+
+
 def _flags(settings: Settings, shared_memory_prefix: str) -> list[str]:
     host = settings.address(0).removesuffix(":0")
     return [
-        f"--model-repository={settings.repository.folder}",
         "--model-control-mode=explicit",
         "--load-model=*",
         "--backend-config=python,thread-pool-size=128",

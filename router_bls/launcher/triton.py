@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from router_bls.errors import SetupError
+from router_bls.launcher.checks import check_stub
 
 HOME_VARIABLE = "ROUTER_BLS_TRITON"
 
@@ -40,12 +41,13 @@ def _from_wheel(scratch: Path, environment: dict[str, str]) -> Triton:
     # The wheel has one stub for each Python, and the backend looks for it beside itself.
     backend = shutil.copytree(home / "backends" / "python", scratch / "backends" / "python")
     stubs = home / "python_backend_stubs" / sysconfig.get_python_version()
-    Path(shutil.copy(stubs / "triton_python_backend_stub", backend)).chmod(0o755)
+    stub = Path(shutil.copy(stubs / "triton_python_backend_stub", backend))
+    stub.chmod(0o755)
     libraries = package.parent / "nvidia_pytriton.libs", Path(sysconfig.get_config_var("LIBDIR"))
-    return Triton(
-        [str(home / "bin" / "tritonserver"), f"--backend-directory={backend.parent}"],
-        _prepend(environment, "LD_LIBRARY_PATH", *libraries),
-    )
+    environment = _prepend(environment, "LD_LIBRARY_PATH", *libraries)
+    check_stub(stub, environment)
+    binary = home / "bin" / "tritonserver"
+    return Triton([str(binary), f"--backend-directory={backend.parent}"], environment)
 
 
 def _prepend(environment: dict[str, str], name: str, *folders: Path) -> dict[str, str]:

@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable
 from enum import IntEnum
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt
+
+from router_bls.routes.settings import Settings
 
 
-class BreakerSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class BreakerSettings(Settings, frozen=True):
     failures: NonNegativeInt = 5
     """Open after this many failed calls in a row. Zero: never."""
     cooldown_ms: float = Field(default=5000, gt=0)

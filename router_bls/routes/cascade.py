@@ -8,7 +8,8 @@ from pydantic import Field
 from router_bls.errors import RouterError
 from router_bls.routes.answers import Answer, Answers
 from router_bls.routes.job import Job
-from router_bls.routes.route import Fraction, Nested, Route
+from router_bls.routes.route import Nested, Route
+from router_bls.routes.settings import Fraction
 from router_bls.tensors import Array
 
 

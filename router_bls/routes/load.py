@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from router_bls.errors import quoted, unknown
@@ -14,7 +14,8 @@ from router_bls.routes.document import Block, Document, Mistake, Place, RoutesEr
 from router_bls.routes.kinds import KINDS
 from router_bls.routes.model import Model
 from router_bls.routes.reference import Reference
-from router_bls.routes.route import NAME, Nested, Route
+from router_bls.routes.route import Nested, Route
+from router_bls.routes.settings import NAME, Settings, UnknownSetting
 from router_bls.routes.table import Table
 
 Objection = Callable[[Model], str | None]
@@ -33,7 +34,7 @@ def load(data: bytes, *objections: Objection) -> Table:
     return _Loader(Document(data), objections).table(revision_of(data))
 
 
-class _File(BaseModel, extra="forbid"):
+class _File(Settings, frozen=True):
     version: Literal["1"]
     default: str | None = None
     routes: Annotated[dict[str, Nested], Field(min_length=1)]
@@ -109,6 +110,8 @@ class _Loader:
             place, kind = error["loc"], error["type"]
             if kind == "too_short" and error["input"]:
                 continue  # only because its entries failed, and they have their own mistakes
+            if isinstance(raised := error.get("ctx", {}).get("error"), UnknownSetting):
+                place = (*place, raised.key)
             yield self._mistake(place, _cause(error))
 
     def _mistake(self, place: Place, cause: str) -> Mistake:
@@ -122,8 +125,6 @@ def _cause(error: ErrorDetails) -> str:
     kind, value = error["type"], error["input"]
     if kind == "value_error":
         return error["msg"].removeprefix("Value error, ")
-    if kind == "extra_forbidden":
-        return "unknown setting"
     if kind == "missing":
         return "is required"
     if kind in ("too_short", "string_too_short") or value == "":

@@ -2,17 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from router_bls.routes.answers import Answers
 from router_bls.routes.breaker import BreakerSettings
 from router_bls.routes.job import Job
 from router_bls.routes.route import Route, together
-
-Words = Annotated[
-    tuple[Annotated[str, Field(min_length=1)], ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-]
+from router_bls.routes.settings import Words
 
 
 class Model(Route, frozen=True):

@@ -1,19 +1,18 @@
-"""The one interface of routes, and the value types that their settings share."""
+"""The one interface of routes."""
 
 import asyncio
 from abc import abstractmethod
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, Field, PlainValidator, ValidationInfo
+from pydantic import Field, PlainValidator, ValidationInfo
 
 from router_bls.routes.answers import Answers
 from router_bls.routes.job import Job
+from router_bls.routes.settings import NAME, Settings
 
-NAME = "<name>"  # no key that a file could hold by accident
 
-
-class Route(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Route(Settings, frozen=True):
     """A kind of route is its settings in the routes file, and what it does with a job."""
 
     key: ClassVar[str]
@@ -44,17 +43,8 @@ def _nested(value: object, info: ValidationInfo) -> Any:
     return info.context.route(value)
 
 
-def _fraction(value: object) -> object:
-    if isinstance(value, str) and value.endswith("%"):
-        return float(value[:-1]) / 100
-    return value
-
-
 Nested = Annotated[Route, PlainValidator(_nested)]
 """A route's name, or a route inline."""
-
-Fraction = Annotated[float, BeforeValidator(_fraction)]
-"""`0.1` or `10%`."""
 
 
 async def together(runs: Iterable[Coroutine[None, None, Answers]]) -> Answers:

@@ -11,8 +11,8 @@ from pydantic import Field
 from router_bls.errors import Busy, RouterError
 from router_bls.routes.answers import Answer, Answers
 from router_bls.routes.job import Job, Report
-from router_bls.routes.model import Words
-from router_bls.routes.route import Fraction, Nested, Route
+from router_bls.routes.route import Nested, Route
+from router_bls.routes.settings import Fraction, Words
 from router_bls.tensors import Array
 
 

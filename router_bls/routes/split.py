@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationInfo, field_validator
+from pydantic import Field, field_validator
 
 from router_bls.routes.answers import Answers
 from router_bls.routes.job import Job
 from router_bls.routes.route import Nested, Route
+from router_bls.routes.settings import Settings
 
 
-class Arm(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Arm(Settings, frozen=True):
     route: Nested
     weight: float = Field(ge=0, le=1e12)
 
@@ -35,7 +36,7 @@ class Split(Route, frozen=True):
 
     @field_validator("arms", mode="wrap")
     @classmethod
-    def _weighted(cls, value: Any, validate: Any, _: ValidationInfo) -> dict[str, Arm]:
+    def _weighted(cls, value: Any, validate: Any) -> dict[str, Arm]:
         if isinstance(value, dict):  # `name: 10` is short for `name: {route: name, weight: 10}`
             value = {
                 name: arm if isinstance(arm, dict) else {"route": name, "weight": arm}

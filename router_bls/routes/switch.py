@@ -6,15 +6,16 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from router_bls.errors import BadInput, quoted
 from router_bls.routes.answers import Answers
 from router_bls.routes.job import Job
 from router_bls.routes.route import Nested, Route, together
+from router_bls.routes.settings import Settings
 
 
-class Subject(BaseModel, frozen=True, extra="forbid"):
+class Subject(Settings, frozen=True):
     """A parameter or a tensor. With neither, the names of the inputs that are present."""
 
     parameter: str | None = None

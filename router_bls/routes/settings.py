@@ -1,0 +1,44 @@
+"""What the settings in a routes file have in common."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from router_bls.errors import unknown
+
+NAME = "<name>"  # where the loader puts a route's name; no file holds this key by accident
+
+
+class Settings(BaseModel, frozen=True, allow_inf_nan=False):
+    @model_validator(mode="before")
+    @classmethod
+    def _no_unknown_key(cls, given: object) -> object:
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                raise UnknownSetting(key, known - {NAME})
+        return given
+
+
+class UnknownSetting(ValueError):
+    def __init__(self, key: str, known: set[str]) -> None:
+        super().__init__(unknown("setting", key, known))
+        self.key = key
+
+
+def _fraction(value: object) -> object:
+    with suppress(ValueError):
+        if isinstance(value, str) and value.endswith("%"):
+            return float(value[:-1]) / 100
+    return value
+
+
+Fraction = Annotated[float, BeforeValidator(_fraction)]
+"""`0.1` or `10%`."""
+
+Words = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+"""A list of texts, or just one."""

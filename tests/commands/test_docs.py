@@ -1,0 +1,61 @@
+"""What the docs print, run as printed."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from router_bls.routes.load import load
+from tests.support.pages import CHINESE, SAMPLE_LINES
+from tests.support.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
+def output_of(interpreter, language, mark, server):
+    [code] = [block for block in blocks(language) if mark in block]
+    # Unchanged, unless something else holds the default ports.
+    code = code.replace(":8000", f":{server.ports.http}").replace(":8001", f":{server.ports.grpc}")
+    return subprocess.check_output([interpreter, "-c", code], cwd=ROOT, text=True)
+
+
+def test_the_stock_clients_call(ocr_server):
+    printed = output_of(sys.executable, "python", '"ocr", [image]', ocr_server)
+    assert printed.splitlines() == SAMPLE_LINES
+
+
+def test_our_clients_call(ocr_server):
+    printed = output_of(sys.executable, "python", "client.ocr(", ocr_server)
+    assert f"ocr_zh {CHINESE[0]}" in printed
+
+
+def test_the_curl_call(ocr_server):
+    reply = json.loads(output_of("bash", "sh", "models/ocr/infer", ocr_server))
+    assert json.loads(reply["outputs"][0]["data"][0])["text"].splitlines() == SAMPLE_LINES
+
+
+def test_the_demo_shows_who_ran_and_who_won():
+    printed = subprocess.check_output([ROOT / "scripts" / "demo", "--test-weights"], text=True)
+    english, chinese, both = printed.strip().split("\n\n")
+    assert "ocr_zh" not in english
+    assert "ocr_en" not in chinese
+    assert re.search(r"ran: ocr_en \(10 lines.*ocr_zh \(10 lines", both)
+    assert re.search(rf"ocr_zh +[\d.]+ +{CHINESE[0]}", both)
+
+
+@pytest.mark.parametrize("text", [b for b in blocks("yaml") if "routes:" in b], ids=lambda _: "")
+def test_routes_in_the_docs_load(text):
+    assert load(text.encode()).public
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,190 @@
+import asyncio
+
+import numpy as np
+import pytest
+
+from router_bls.errors import BadInput, Late, RouterError
+from tests.support.memory import Models, settle, table_of
+
+A, B, C = ({"model": name} for name in "abc")
+
+
+@pytest.fixture
+def models():
+    return Models()
+
+
+def test_rows_beyond_the_batch_size_go_in_several_calls():
+    models = Models(max_rows=2)
+    assert models.who(table_of(r=A), 1, 2, 3, 4, 5) == ["a"] * 5
+    assert models.called("a") == [[0, 1], [2, 3], [4]]
+
+
+def test_max_rows_on_the_route_wins():
+    models = Models(max_rows=2)
+    models.who(table_of(r={**A, "max_rows": 3}), 1, 2, 3, 4)
+    assert models.called("a") == [[0, 1, 2], [3]]
+
+
+def test_models_are_called_at_the_same_time(models):
+    async def scenario():
+        release = models.hold("a")
+        asking = asyncio.create_task(models.ask(table_of(a=A, b=B), models="a,b"))
+        await settle()
+        assert models.called("b")
+        release.set()
+        answers, _ = await asking
+        assert [part.model for part in answers] == ["a", "b"]
+
+    asyncio.run(scenario())
+
+
+def test_a_failure_names_its_model_and_does_not_wait_for_the_rest(models):
+    models.fail("b")
+    models.hold("a")
+    with pytest.raises(RouterError, match=r"model 'b' \(version latest\): broken"):
+        models.who(table_of(r={"all": [A, B]}))
+
+
+def test_need_allows_a_partial_result_that_says_so(models):
+    models.fail("b")
+    _, report = asyncio.run(models.ask(table_of(a=A, b=B), models="a,b", need=1))
+    assert report["partial"]
+    assert {call["model"]: call["status"] for call in report["calls"]} == {"a": "ok", "b": "failed"}
+
+
+def test_a_missed_need_names_every_failure(models):
+    models.fail("a", "b")
+    with pytest.raises(RouterError, match=r"'a'.*'b'"):
+        models.who(table_of(r={"all": [A, B, C], "need": 2}))
+
+
+def test_private_names_are_out_of_reach_and_never_suggested(models):
+    with pytest.raises(BadInput, match=r"nearest is 'old' \(valid: old\)"):
+        models.who(table_of(old="_old", _old=A), models="_old")
+
+
+def test_a_cascade_passes_on_only_unsure_rows_and_the_later_answer_wins(models):
+    table = table_of(r={"cascade": [A, B], "below": 0.5})
+    assert models.who(table, 9, 1, 5, 4) == ["a", "b", "a", "b"]
+    assert models.called("b") == [[1, 3]]
+    assert models.count("escalated_rows_total", model="a") == 2
+
+
+def test_a_sure_first_step_ends_the_cascade(models):
+    assert models.who(table_of(r={"cascade": [A, B, C], "below": "50%"}), 9) == ["a"]
+    assert models.calls == [("a", [0])]
+
+
+def test_a_confidence_that_is_not_a_number_is_unsure(models):
+    assert models.who(table_of(r={"cascade": [A, B], "below": 0.5}), np.nan) == ["b"]
+
+
+def test_the_confidence_output_is_configurable_and_takes_the_highest_class(models):
+    table = table_of(r={"cascade": [A, B], "below": 0.6, "confidence": "Y"})
+    assert models.who(table, [0.1, 0.9], [0.5, 0.5]) == ["a", "b"]
+    with pytest.raises(RouterError, match=r"no output 'P' \(it gave: Y, CONFIDENCE\)"):
+        models.who(table_of(r={"cascade": [A, B], "below": 0.6, "confidence": "P"}))
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [("no", "a"), (False, "c"), (True, "b"), ("true", "b"), (7, "a"), (7.0, "a"), ("7", "c")],
+)
+def test_a_switch_on_a_parameter(models, value, expected):
+    cases = {"no": A, "true": B, "07": A}
+    table = table_of(r={"switch": {"parameter": "p"}, "cases": cases, "else": C})
+    assert models.who(table, p=value) == [expected]
+
+
+def test_a_switch_with_no_match_names_the_cases(models):
+    table = table_of(r={"switch": {"parameter": "language"}, "cases": {"en": A, "zh": B}})
+    with pytest.raises(BadInput, match=r"'language' is 'fr'.*valid: en, zh"):
+        models.who(table, language="fr")
+    with pytest.raises(BadInput, match="'language' is missing"):
+        models.who(table)
+
+
+def test_a_switch_on_ranges_goes_row_by_row_and_keeps_the_order(models):
+    table = table_of(r={"switch": {"tensor": "X"}, "up_to": {"10": B, "9": A}, "else": C})
+    assert models.who(table, 11, 9, 10, 0, 12) == ["c", "a", "b", "a", "c"]
+    assert len(models.calls) == 3
+
+
+def test_a_bound_holds_its_own_value_in_single_precision(models):
+    table = table_of(r={"switch": {"tensor": "T"}, "up_to": {"0.1": A}, "else": B})
+    assert models.who(table, tensors={"T": np.array([0.1], np.float32)}) == ["a"]
+
+
+def test_a_switch_on_a_text_tensor(models):
+    table = table_of(r={"switch": {"tensor": "T"}, "cases": {"中": A}, "else": B})
+    hints = np.array([[b"x"], ["中".encode()]], object)
+    assert models.who(table, 1, 2, tensors={"T": hints}) == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("tensor", "cause"), [([[1, 2]], "one value a row"), ([np.nan], "must be a number")]
+)
+def test_a_switch_refuses_what_it_cannot_compare(models, tensor, cause):
+    table = table_of(r={"switch": {"tensor": "T"}, "up_to": {"1": A}, "else": B})
+    with pytest.raises(BadInput, match=cause):
+        models.who(table, tensors={"T": np.array(tensor)})
+
+
+def test_a_switch_on_which_input_is_present(models):
+    table = table_of(r={"switch": "input", "cases": {"IMAGE": A, "TEXT": B}, "else": C})
+    assert models.who(table, tensors={"TEXT": np.ones(1)}) == ["b"]
+    assert models.who(table) == ["c"]
+
+
+def test_a_fallback_goes_on_after_an_error_or_a_time_out(models):
+    models.fail("a")
+    models.hold("b")
+    _, report = asyncio.run(models.ask(table_of(r={"fallback": [A, {**B, "timeout_ms": 5}, C]})))
+    assert [call["status"] for call in report["calls"]] == ["failed", "timeout", "ok"]
+    assert not report["partial"]
+
+
+def test_a_fallback_stops_at_the_deadline(models):
+    models.hold("a")
+    with pytest.raises(Late, match="model 'a'"):
+        models.who(table_of(r={"fallback": [A, B]}), seconds=0.01)
+    assert not models.called("b")
+
+
+def test_a_shadow_is_not_waited_for_and_is_not_reported(models):
+    async def scenario():
+        release = models.hold("b")
+        answers, report = await models.ask(table_of(r={"serve": A, "shadow": B}), 1, 2)
+        assert [part.model for part in answers] == [c["model"] for c in report["calls"]] == ["a"]
+        release.set()
+        await settle()
+        assert models.count("shadow_rows_total", outcome="agreed", model="b") == 2
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(("sample", "failed"), [(0, 0), ("100%", 1)])
+def test_a_failing_shadow_is_only_counted(models, sample, failed):
+    async def scenario():
+        await models.ask(table_of(r={"serve": A, "shadow": B, "sample": sample}))
+        await settle()
+
+    models.fail("b")
+    asyncio.run(scenario())
+    assert models.count("shadow_rows_total", outcome="failed") == failed
+
+
+def test_shadows_are_dropped_while_a_caller_waits(models):
+    async def scenario():
+        models.hold("c")
+        table = table_of(r={"serve": A, "shadow": B}, slow={**C, "max_in_flight": 1})
+        waiting = [asyncio.create_task(models.ask(table, models="slow")) for _ in range(2)]
+        await settle()
+        await models.ask(table)
+        await settle()
+        assert not any(task.done() for task in waiting)
+
+    asyncio.run(scenario())
+    assert not models.called("b")
+    assert models.count("shadow_rows_total", outcome="dropped") == 1

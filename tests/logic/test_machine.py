@@ -1,0 +1,34 @@
+import pytest
+
+from router_bls.cores import cpu_quotas
+from router_bls.errors import SetupError
+from router_bls.launcher.checks import check_numpy, check_python
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quotas"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, [1.5]),
+        ("0::/", {"cpu.max": "max 100000"}, []),
+        ("0::/pod/app", {"pod/cpu.max": "200000 100000", "pod/app/cpu.max": "max 1"}, [2]),
+        ("3:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"}, [3]),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, []),
+    ],
+)
+def test_a_containers_cpu_limit_is_found(tmp_path, membership, files, quotas):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(cpu_quotas(tmp_path)) == quotas
+
+
+def test_numpy_2_is_refused_with_its_cure():
+    with pytest.raises(SetupError, match=r"numpy 2\.1\.0: run `pip install 'numpy<2'`"):
+        check_numpy("2.1.0")
+
+
+@pytest.mark.parametrize("minor", [9, 13])
+def test_an_unsupported_python_is_named(minor):
+    with pytest.raises(SetupError, match=rf"3\.10 to 3\.12, not 3\.{minor}"):
+        check_python((3, minor, 0))

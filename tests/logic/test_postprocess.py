@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from postprocess_ensemble.fuse import RULES, Reading, best, first, fuse, vote
+from postprocess_ensemble.order import reading_order
+
+
+def readings(*pairs):
+    return [Reading(text, score, f"m{index}", "1") for index, (text, score) in enumerate(pairs)]
+
+
+@pytest.mark.parametrize(
+    ("loser", "winner"),
+    [
+        (("2024", 1.0), ("2024年三月", 0.85)),
+        (("x—+l", 0.95), ("双人茶", 0.8)),
+        (("P/E()", 1.0), ("P/E(倍)", 0.95)),
+        (("Weopenatnine", 0.99), ("We open at nine", 0.97)),
+        (("TOTAI", 0.8), ("TOTAL", 0.99)),
+    ],
+)
+def test_best_weighs_coverage_and_confidence(loser, winner):
+    assert best(readings(loser, winner)).text == winner[0]
+
+
+def test_vote_takes_the_majority_and_best_breaks_ties():
+    assert vote(readings(("cat", 0.6), ("cart", 0.99), ("cat", 0.7))).model == "m2"
+    assert vote(readings(("cat", 0.6), ("cart", 0.99))).text == "cart"
+
+
+def test_first_takes_the_first_model_that_read_anything():
+    assert fuse(readings(("", 0), ("a", 0.6), ("abc", 1)), first, 0.5).text == "a"
+
+
+def test_filtering_a_weak_winner_does_not_crown_a_fragment():
+    assert fuse(readings(("2", 0.99), ("双人茶2壶", 0.7)), best, 0.9) is None
+
+
+@given(
+    st.lists(st.tuples(st.text("a中 ", max_size=3), st.floats(0, 1))),
+    st.sampled_from(list(RULES.values())),
+    st.floats(0, 1),
+)
+def test_a_winner_is_one_of_the_readings_and_passes_the_filter(pairs, rule, floor):
+    winner = fuse(readings(*pairs), rule, floor)
+    assert winner is None or (winner in readings(*pairs) and winner.confidence >= floor)
+
+
+def ordered(lines, degrees=0):
+    """Lines are (x, row, width, text), given in their right order and shuffled here."""
+    lines = [lines[index] for index in np.random.default_rng(0).permutation(len(lines))]
+    unit = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    boxes = np.array([unit * [width, 26] + [x, 24 * row] for x, row, width, _ in lines])
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    order = reading_order(boxes @ [[cos, sin], [-sin, cos]], [line[3] for line in lines])
+    return [lines[index] for index in order]
+
+
+def prose(x, rows, width=300):
+    return [(x, row, width, "some words here") for row in rows]
+
+
+LAYOUTS = {
+    "two columns": prose(0, range(6)) + prose(330, range(6)),
+    "three columns": prose(0, range(6)) + prose(330, range(6)) + prose(660, range(3)),
+    "two rows of columns": prose(0, range(2)) + prose(330, range(2)),
+    "the right column starts higher": prose(0, range(2, 6)) + prose(330, range(6)),
+    "paragraph gaps line up": prose(0, [0, 1, 3, 4]) + prose(330, [0, 1, 3, 4]),
+    "a heading between sections": [
+        *prose(200, [0]), *prose(0, [2, 3, 4]), *prose(330, [2, 3, 4]),
+        *prose(0, [6], 630), *prose(0, [8, 9]), *prose(330, [8, 9]),
+    ],
+    "a receipt": [
+        line for row in range(5) for line in [(0, row, 200, "green tea"), (400, row, 70, "RM 4.50")]
+    ],
+    "a form": [
+        line for row in range(5) for line in [(0, row, 120, "My name:"), (200, row, 200, "Li Wei")]
+    ],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("degrees", [0, 4, -4])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_reading_order(layout, degrees):
+    assert ordered(LAYOUTS[layout], degrees) == LAYOUTS[layout]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 900), st.integers(0, 20), st.integers(0, 400), st.just("a b")),
+        min_size=1,
+        max_size=40,
+    )
+)
+def test_ordering_loses_and_doubles_no_line(lines):
+    assert sorted(ordered(lines)) == sorted(lines)

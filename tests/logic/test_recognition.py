@@ -1,0 +1,126 @@
+"""The real weights on both engines, with no server."""
+
+import shutil
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from preprocess_ensemble.crop import crop_lines
+from preprocess_ensemble.decode import decode
+from router_bls.errors import SetupError
+from router_bls.runtimes.choose import compile_graph
+from router_bls.runtimes.onnx_runtime import OnnxRuntimeNetwork
+from router_bls.runtimes.openvino_cpu import OpenVinoNetwork
+from router_bls.targets import alphabet
+from router_bls.targets.detector import Detector
+from router_bls.targets.recogniser import Recogniser
+from router_bls.targets.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
+from router_bls.weights.folder import Weights
+from router_bls.weights.manifest import Manifest
+from tests.support.pages import SAMPLE_LINES, encode, numbered, render
+from tests.support.paths import SAMPLE, WEIGHTS
+
+V6, V4 = "PP-OCRv6_small_rec_onnx", "PP-OCRv4_mobile_rec_onnx"
+ENGINES = {
+    "openvino": partial(OpenVinoNetwork, small_inputs=True),
+    "onnxruntime": partial(OnnxRuntimeNetwork, gpu=None),
+}
+
+
+def recogniser(name=V6, engine="openvino", folder=WEIGHTS, **settings):
+    return Recogniser(Weights(folder, name), Manifest(weights=name, **settings), ENGINES[engine])
+
+
+def crops_of(data, engine="openvino"):
+    page = decode(data)
+    detector = Detector(Weights(WEIGHTS, "PP-OCRv6_small_det_onnx"), ENGINES[engine])
+    return crop_lines(page, detector.find(page))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(engine):
+    crops, reader = crops_of(SAMPLE.read_bytes(), engine), recogniser(engine=engine)
+    reader.warm_up()
+    together = reader.read(crops + crops[::-1])
+    alone = [reader.read([crop])[0] for crop in crops]
+    assert sorted(text for text, _ in alone) == sorted(SAMPLE_LINES)
+    for batched, single in zip(together, alone + alone[::-1], strict=True):
+        assert batched == (single[0], pytest.approx(single[1], abs=1e-4))
+
+
+@pytest.mark.parametrize("name", [V6, V4])
+def test_a_latin_model_reads_english_and_no_chinese(name):
+    texts = [
+        text for text, _ in recogniser(name, classes="latin").read(crops_of(SAMPLE.read_bytes()))
+    ]
+    assert "A pot for two costs 48 yuan." in texts
+    assert max("".join(texts)) < "\u3000"
+
+
+def test_long_lines_lose_nothing_where_their_windows_join():
+    lines = [" ".join(numbered(9)[:count]) for count in range(3, 10)]
+    crops = crops_of(encode(render(lines, size=20, column_width=2700)))
+    assert max(crop.shape[1] for crop in crops) > 3 * WIDTHS[-1]
+    assert sorted(text for text, _ in recogniser().read(crops)) == lines
+
+
+@given(st.floats(WIDTHS[0], 30_000))
+def test_windows_change_a_lines_width_only_a_little(width):
+    count, each = plan_windows(width)
+    assert each in WIDTHS
+    assert 0.85 < (count * each - (count - 1) * OVERLAP) / width < 1.15
+
+
+@given(st.lists(st.sampled_from(WIDTHS)), st.integers(0, 4000))
+def test_batches_hold_each_line_once_and_one_width_each(widths, budget):
+    groups = group_by_width(widths, budget)
+    assert sorted(index for group in groups for index in group) == list(range(len(widths)))
+    for group in groups:
+        assert len({widths[index] for index in group}) == 1
+        assert len(group) == 1 or len(group) * widths[group[0]] <= budget
+
+
+def test_ctc_merges_repeats_but_not_across_a_blank():
+    classes, probabilities = np.array([1, 1, 0, 1, 2]), np.array([1, 0, 0, 0.5, 0.75])
+    assert alphabet.decode(classes, probabilities, ["", "l", "o"]) == ("llo", 0.75)
+
+
+def test_arabic_is_put_in_logical_order_and_its_numbers_are_not():
+    assert alphabet.logical_order("12.50 " + "السعر"[::-1]) == "السعر 12.50"
+    assert alphabet.logical_order("price 12.50") == "price 12.50"
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "cause"),
+    [
+        ("inference.yml", f"{V4}/inference.yml", "lists 6623 characters.*needs 18708"),
+        ("inference.yml", "PP-OCRv6_small_det_onnx/inference.yml", "with character_dict"),
+        ("inference.onnx", "PP-OCRv6_small_det_onnx/inference.onnx", "not a recogniser"),
+        ("inference.onnx", f"{V4}/inference.yml", "corrupt"),
+    ],
+)
+def test_weights_that_do_not_fit_are_refused(tmp_path, file, source, cause):
+    shutil.copytree(WEIGHTS / V6, tmp_path / V6)
+    shutil.copy(WEIGHTS / source, tmp_path / V6 / file)
+    with pytest.raises(SetupError, match=cause):
+        recogniser(folder=tmp_path)
+
+
+def test_a_gpu_instance_without_cuda_warns_and_uses_the_cpu():
+    warnings = []
+    graph = Weights(WEIGHTS, V4).graph.read_bytes()
+    network = compile_graph(graph, gpu=0, small_inputs=True, warn=warnings.append)
+    assert isinstance(network, OpenVinoNetwork)
+    assert "no CUDA provider" in warnings[0]
+
+
+def test_openvino_loads_without_its_telemetry():
+    code = "import sys, router_bls.runtimes.openvino_cpu; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "openvino" in modules
+    assert not [name for name in modules if "telemetry" in name]

@@ -1,0 +1,99 @@
+"""Laws that hold for any tree of routes, against an oracle that follows one row at a time."""
+
+import asyncio
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from router_bls.errors import RouterError
+from tests.support.memory import Models, settle, table_of
+
+NAMES = "abcdef"
+leaves = st.sampled_from(NAMES[:-1]).map(lambda name: {"model": name, "breaker": {"failures": 0}})
+
+
+def nests(inner):
+    several = st.lists(inner, min_size=1, max_size=3)
+    arms = several.map(lambda rs: {f"{n}": {"weight": n + 1, "route": r} for n, r in enumerate(rs)})
+    return st.one_of(
+        several.flatmap(lambda rs: st.integers(1, len(rs)).map(lambda n: {"all": rs, "need": n})),
+        st.fixed_dictionaries({"cascade": several, "below": st.sampled_from([0.25, 0.75])}),
+        st.fixed_dictionaries({"fallback": several}),
+        st.fixed_dictionaries({"split": arms}),
+        st.fixed_dictionaries({"serve": inner, "shadow": inner}),
+        st.fixed_dictionaries(
+            {
+                "switch": st.just({"tensor": "X"}),
+                "up_to": st.dictionaries(st.sampled_from("2468"), inner, min_size=1, max_size=2),
+                "else": inner,
+            }
+        ),
+    )
+
+
+trees = st.recursive(leaves, nests, max_leaves=12)
+rows = st.lists(st.integers(0, 9), min_size=1, max_size=12)
+
+
+def follow(route, x, asked):
+    """The models whose answers stand for a row of value `x`. Adds all those asked to `asked`."""
+    match route.key:
+        case "model":
+            asked.add(route.model)
+            return [route.model]
+        case "all":
+            return [model for each in route.routes for model in follow(each, x, asked)]
+        case "cascade":
+            steps = route.steps if x / 10 < route.below else route.steps[:1]
+            return [follow(step, x, asked) for step in steps][-1]
+        case "fallback":
+            return follow(route.routes[0], x, asked)
+        case "split":
+            return follow(route.arms[route.choose("key")].route, x, asked)
+        case "shadow":
+            return follow(route.serve, x, asked)
+    within = (each for bound, each in route.up_to.items() if x <= bound)
+    return follow(next(within, route.otherwise), x, asked)
+
+
+def ask(table, values, models):
+    async def scenario():
+        try:
+            return await models.ask(table, *values, key="key")
+        finally:
+            await settle()
+
+    return asyncio.run(scenario())
+
+
+@settings(max_examples=300)
+@given(trees, rows, st.sampled_from([1, 3, None]))
+def test_each_row_gets_the_answers_of_its_own_path_in_order(tree, values, max_rows):
+    table, asked = table_of(r=tree, other={"model": "f"}), set()
+    answers, report = ask(table, values, Models(max_rows))
+    by_row = answers.by_row()
+    assert list(by_row) == list(range(len(values)))
+    for row, x in enumerate(values):
+        expected = list(dict.fromkeys(follow(table.routes["r"], x, asked)))
+        assert [part.model for part, _ in by_row[row]] == expected
+        assert all(part.outputs["Y"][place] == x for part, place in by_row[row])
+    assert {call["model"] for call in report["calls"]} == asked
+    assert not report["partial"]
+
+
+@settings(max_examples=300)
+@given(trees, rows, st.sets(st.sampled_from(NAMES[:-1]), min_size=1))
+def test_under_failures_each_row_is_answered_or_the_error_names_a_model(tree, values, failing):
+    table, models = table_of(r=tree, other={"model": "f"}), Models(max_rows=3)
+    models.fail(*failing)
+    try:
+        answers, report = ask(table, values, models)
+    except RouterError as error:
+        assert any(f"model '{name}'" in str(error) for name in failing)  # noqa: PT017
+    else:
+        assert list(answers.by_row()) == list(range(len(values)))
+        assert not {part.model for part in answers} & failing
+        assert not report["partial"] or any(call["status"] != "ok" for call in report["calls"])
+    inside = {target.model for name, target in table.targets if name == "r"}
+    assert {name for name, _ in models.calls} <= inside
+    assert all(rows == sorted(set(rows)) for _, rows in models.calls)

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from router_bls.errors import BadInput, Busy, Late, RouterError, Unavailable, from_message
+from router_bls.packing import pack, unpack
+from router_bls.parameters import Parameters
+from router_bls.routes.answers import Answer, Answers
+
+shapes = arrays.array_shapes(min_dims=0, min_side=0, max_side=3)
+numbers = st.sampled_from(list("?bhiqBHIQefd")).flatmap(lambda kind: arrays.arrays(kind, shapes))
+strings = arrays.arrays(object, shapes, elements=st.binary(max_size=5))
+answer = st.builds(
+    Answer,
+    st.text(max_size=5),
+    st.text(max_size=2),
+    arrays.arrays(np.int64, st.integers(0, 4)),
+    st.dictionaries(st.text(max_size=5), numbers | strings | numbers.map(np.transpose), max_size=3),
+)
+answers = st.builds(Answers, st.lists(answer, max_size=3).map(tuple), st.booleans())
+
+
+@given(answers)
+def test_packed_answers_come_back_whole(sent):
+    received = unpack(pack(sent))
+    assert received.partial == sent.partial
+    for ours, theirs in zip(sent, received, strict=True):
+        np.testing.assert_equal(vars(ours), vars(theirs))
+        assert [(t.dtype, t.shape) for t in ours.outputs.values()] == [
+            (t.dtype, t.shape) for t in theirs.outputs.values()
+        ]
+
+
+@given(answers, st.data())
+def test_packed_answers_that_are_cut_short_are_refused(sent, data):
+    packed = pack(sent)
+    with pytest.raises(BadInput, match="damaged"):
+        unpack(packed[: data.draw(st.integers(0, len(packed) - 1))])
+
+
+@given(
+    st.lists(st.sampled_from(["a", "ocr_en", "_b"]), min_size=1), st.sampled_from([",", " , ,\t"])
+)
+def test_spaces_and_repeats_in_a_list_are_harmless(names, comma):
+    found = Parameters({"models": f" {comma.join(names)}{comma}"}).names("models")
+    assert found == tuple(sorted(set(names), key=names.index))
+
+
+@pytest.mark.parametrize("value", [0, -5, "soon", "nan", "inf", True, 1e30, ""])
+def test_a_bad_number_names_its_parameter(value):
+    with pytest.raises(BadInput, match="parameter 'deadline_ms' must be a number from 1"):
+        Parameters({"deadline_ms": value}).due()
+
+
+def test_a_deadline_is_passed_on_as_a_moment_so_that_its_clock_never_restarts():
+    given = Parameters({"deadline_ms": "250", "language": "no"})
+    due = given.due()
+    passed = Parameters(given.passed_on(due))
+    assert passed.due() == pytest.approx(due, abs=1e-6)
+    assert passed.text("language") == "no"
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "cause"),
+    [
+        ("in ensemble 'p', [bad_input] IMAGE: empty", BadInput, "IMAGE: empty"),
+        ("[late] a [bad_input] b", Late, "a [bad_input] b"),
+        ("Exceeds maximum queue size", Busy, "Exceeds maximum queue size"),
+        ("Model x - Error: Model 'x' is not ready.", Unavailable, "it is not loaded"),
+        (
+            "OSError: no '/srv/m/1/w.bin'\n\nAt:\n  /srv/m.py(4)",
+            RouterError,
+            "OSError: no '<path>'",
+        ),
+        ('Traceback (most recent call last):\n  File "/a/b"\nE: 1/2', RouterError, "E: 1/2"),
+    ],
+)
+def test_a_models_error_keeps_its_status_and_loses_its_paths(message, kind, cause):
+    error = from_message(message)
+    assert (type(error), str(error)) == (kind, cause)

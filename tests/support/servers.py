@@ -1,0 +1,163 @@
+"""Real servers, and the stock clients' calls to them."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import urllib.request
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import tritonclient.grpc as grpc
+import tritonclient.http as http
+
+from router_bls.launcher.server import Ports
+from router_bls.launcher.triton import find_triton
+from router_bls.routes.load import revision_of
+from tests.support.paths import COMMAND, WEIGHTS
+
+
+def wait_for(condition, seconds=30):
+    """The limit only turns a hang into a failure; no test is about how long this takes."""
+    give_up = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.05)
+    return found
+
+
+def run(*arguments, **environment):
+    return subprocess.run(
+        [COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **environment},
+        check=False,
+    )
+
+
+def port_flags(ports):
+    return [f"--{name}-port={port}" for name, port in ports._asdict().items()]
+
+
+class Server:
+    def __init__(self, process, ports, log, routes):
+        self.process, self.ports, self.log, self.routes = process, ports, log, routes
+        self.url = f"127.0.0.1:{ports.grpc}"
+        wait_for(self._is_up, seconds=120)
+        self.grpc = grpc.InferenceServerClient(self.url)
+
+    def _is_up(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with suppress(OSError):
+            return self._get_metrics()
+
+    def _get_metrics(self):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.ports.metrics}/metrics") as reply:
+            return reply.read().decode()
+
+    def infer(self, model, tensors, parameters=None, over="grpc", **options):
+        api = {"grpc": grpc, "http": http}[over]
+        inputs = [
+            api.InferInput(
+                name, list(array.shape), api.np_to_triton_dtype(array.dtype)
+            ).set_data_from_numpy(array)
+            for name, array in tensors.items()
+        ]
+        if over == "grpc":
+            return self.grpc.infer(
+                model, inputs, parameters=parameters, client_timeout=200, **options
+            )
+        with http.InferenceServerClient(f"127.0.0.1:{self.ports.http}", network_timeout=200) as own:
+            return own.infer(model, inputs, parameters=parameters, **options)
+
+    def ocr(self, image, over="grpc", model="ocr", **parameters):
+        reply = self.infer(model, {"IMAGE": np.array([image], object)}, parameters, over)
+        return json.loads(reply.as_numpy("RESULT")[0])
+
+    def statistics(self, model, version=""):
+        """Executions, and rows."""
+        stats = self.grpc.get_inference_statistics(model, version).model_stats
+        return np.sum([[each.execution_count, each.inference_count] for each in stats], axis=0)
+
+    def series(self, name, **labels):
+        """The labels and value of each of a router metric's series that has these labels."""
+        found = re.findall(rf"^router_bls_{name}\{{(.*)\}} (\S+)$", self._get_metrics(), re.M)
+        parsed = [(dict(re.findall(r'(\w+)="([^"]*)"', text)), float(n)) for text, n in found]
+        return [(has, value) for has, value in parsed if labels.items() <= has.items()]
+
+    def metric(self, name, **labels):
+        return sum(value for _, value in self.series(name, **labels))
+
+    def wait_for_revision(self, data):
+        def all_switched():
+            revisions = {
+                labels["revision"] for labels, _ in self.series("routes_info", router=router)
+            }
+            return revisions == {revision_of(data)}
+
+        router = self.routes.name.partition(".")[0]
+        wait_for(all_switched)
+
+    def set_routes(self, text):
+        self.routes.write_text(text)
+        self.wait_for_revision(text.encode())
+
+
+@contextmanager
+def _started(command, environment, ports, scratch, routes):
+    log = scratch / "server.log"
+    with log.open("wb") as file:
+        process = subprocess.Popen(
+            command, env=environment, stdout=file, stderr=file, start_new_session=True
+        )
+    try:
+        yield Server(process, ports, log, routes)
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(20)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def plain(repository, scratch, router, ports=None, **environment):
+    """`tritonserver --model-repository`, with no launcher and none of its tuning."""
+    triton, ports = find_triton(scratch), ports or Ports.free()
+    prefix = f"test_{uuid.uuid4().hex}_"
+    command = [
+        *triton.command,
+        f"--model-repository={repository}",
+        f"--backend-config=python,shm-region-prefix-name={prefix}",
+        *port_flags(ports),
+        *(f"--{name}-address=127.0.0.1" for name in ports._fields),
+    ]
+    environment = {**triton.environment, "ROUTER_BLS_WEIGHTS": str(WEIGHTS), **environment}
+    routes = Path(environment.get("ROUTER_BLS_ROUTES", repository / f"{router}.routes.yaml"))
+    try:
+        with _started(command, environment, ports, scratch, routes) as server:
+            yield server
+    finally:
+        for region in Path("/dev/shm").glob(f"{prefix}*"):
+            region.unlink()
+
+
+def served(repository, scratch, router, command=COMMAND, **environment):
+    """`router-bls serve`."""
+    ports = Ports.free()
+    arguments = [
+        "serve",
+        "--model-repository",
+        repository,
+        "--weights",
+        WEIGHTS,
+        *port_flags(ports),
+    ]
+    routes = repository / f"{router}.routes.yaml"
+    return _started([command, *arguments], {**os.environ, **environment}, ports, scratch, routes)

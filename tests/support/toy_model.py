@@ -1,0 +1,35 @@
+"""A model as a user might write one. Files in its repository make it hang or fail."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import triton_python_backend_utils as pb_utils
+
+
+class TritonPythonModel:
+    def initialize(self, args):
+        self.label = f"{args['model_name']}:{args['model_version']}"
+        folder = Path(args["model_repository"])
+        self.hang, self.fail = folder.with_suffix(".hang"), folder.with_suffix(".fail")
+
+    def execute(self, requests):
+        while self.hang.exists():
+            time.sleep(0.01)
+        if self.fail.exists():
+            raise RuntimeError(f"cannot open {self.fail}")
+        return [self.respond(request) for request in requests]
+
+    def respond(self, request):
+        x = pb_utils.get_input_tensor_by_name(request, "X").as_numpy()
+        if (x < 0).any():
+            reason = "[bad_input] X is negative" if (x == -1).any() else "X is out of range"
+            error = pb_utils.TritonError(reason, pb_utils.TritonError.INVALID_ARG)
+            return pb_utils.InferenceResponse(error=error)
+        outputs = {
+            "Y": x * 2,
+            "SCORE": (x / 100).astype(np.float32),
+            "BY": np.full(x.shape, self.label.encode(), object),
+            "SEEN": np.full(x.shape, f"{request.request_id()} {request.parameters()}", object),
+        }
+        return pb_utils.InferenceResponse([pb_utils.Tensor(*item) for item in outputs.items()])

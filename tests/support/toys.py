@@ -1,0 +1,91 @@
+"""A repository of toy models behind a router, which has nothing to do with OCR."""
+
+import json
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from router_bls.packing import unpack
+from tests.support.paths import REPOSITORY
+
+TOY = """
+backend: "python"
+max_batch_size: 4
+input [ { name: "X" data_type: TYPE_INT32 dims: [ 1 ] } ]
+output [
+  { name: "Y" data_type: TYPE_INT32 dims: [ 1 ] },
+  { name: "SCORE" data_type: TYPE_FP32 dims: [ 1 ] },
+  { name: "BY" data_type: TYPE_STRING dims: [ 1 ] },
+  { name: "SEEN" data_type: TYPE_STRING dims: [ 1 ] }
+]
+dynamic_batching { }
+version_policy { all { } }
+"""
+ROUTER = """
+backend: "python"
+input [
+  { name: "X" data_type: TYPE_INT32 dims: [ -1, -1 ] },
+  { name: "HINT" data_type: TYPE_STRING dims: [ -1, 1 ] optional: true }
+]
+output [
+  { name: "REPORT" data_type: TYPE_STRING dims: [ 1 ] },
+  { name: "ANSWERS" data_type: TYPE_UINT8 dims: [ -1 ] }
+]
+instance_group [ { kind: KIND_CPU count: %d } ]
+"""
+PLAIN_ROUTES = """
+version: 1
+default: a
+routes:
+  a: {model: a, version: 1}
+  b: {model: b, version: 1}
+"""
+
+
+def add_model(repository, name, config, source, versions=(1,)):
+    for version in versions:
+        folder = repository / name / str(version)
+        folder.mkdir(parents=True)
+        shutil.copy(source, folder / "model.py")
+    (repository / name / "config.pbtxt").write_text(config)
+
+
+def add_toy(repository, name, versions=(1,)):
+    add_model(repository, name, TOY, Path(__file__).with_name("toy_model.py"), versions)
+
+
+def add_router(repository, name, routes=PLAIN_ROUTES, instances=1):
+    add_model(repository, name, ROUTER % instances, REPOSITORY / "ocr_router" / "1" / "model.py")
+    (repository / f"{name}.routes.yaml").write_text(routes)
+
+
+def routes(**named):
+    return "version: 1\nroutes:\n" + "".join(f"  {name}: {text}\n" for name, text in named.items())
+
+
+def ask(server, *values, request_id="", router="router", **parameters):
+    """The report and the answers."""
+    rows = np.array(values or [1], np.int32).reshape(-1, 1)
+    reply = server.infer(router, {"X": rows}, parameters, request_id=request_id)
+    return json.loads(reply.as_numpy("REPORT")[0]), unpack(reply.as_numpy("ANSWERS"))
+
+
+def column(answers, name):
+    """Each row's first answer."""
+    return [found[0][0].output(name).item(found[0][1]) for found in answers.by_row().values()]
+
+
+def who(server, *values, **parameters):
+    return [label.decode() for label in column(ask(server, *values, **parameters)[1], "BY")]
+
+
+@contextmanager
+def making(server, model, fault):
+    marker = server.routes.with_name(f"{model}.{fault}")
+    marker.touch()
+    try:
+        yield
+    finally:
+        marker.unlink()
