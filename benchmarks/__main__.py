@@ -4,16 +4,17 @@ import sys
 
 import typer
 
-from benchmarks import ocr
+from benchmarks import ocr, padding
 from router_bls.errors import RouterError, SetupError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    help="Measure router-bls beside its peers. Keep the machine quiet meanwhile.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
 app.command()(ocr.ocr)
-
-
-@app.callback()
-def main() -> None:
-    """Measure router-bls beside its peers. Keep the machine quiet meanwhile."""
+app.command()(padding.padding)
 
 
 try:

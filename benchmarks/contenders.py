@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +24,10 @@ class Contender:
     name: str
     pid: int
     run: Callable[[Sequence[str], int], Round]
+
+    def processes(self) -> list[psutil.Process]:
+        root = psutil.Process(self.pid)
+        return [root, *root.children(recursive=True)]
 
 
 def ours(client: Client, server_pid: int, models: str | None) -> Contender:
@@ -51,35 +54,6 @@ def peer(name: str) -> Iterator[Contender]:
             return result
 
         yield Contender(name, worker.pid, run)
-
-
-@contextmanager
-def memory_samples(pid: int) -> Iterator[list[int]]:
-    """The resident bytes of a process and its children, with shared pages counted once.
-
-    Those are slow to count and do not shrink, so they are counted at the end.
-    """
-    samples: list[int] = []
-    done = threading.Event()
-    root = psutil.Process(pid)
-    family = [root, *root.children(recursive=True)]
-
-    def private() -> int:
-        return sum(info.rss - info.shared for info in map(psutil.Process.memory_info, family))
-
-    def watch() -> None:
-        while not samples or not done.wait(0.05):
-            samples.append(private())
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        watcher.join()
-    shared = sum(process.memory_full_info().pss for process in family) - private()
-    samples[:] = [sample + shared for sample in samples]
 
 
 def _peers_python() -> str:

@@ -1,6 +1,5 @@
 """`scripts/bench ocr`: pages a second, latency, memory and F1, beside the peers."""
 
-import re
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,18 +10,15 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from rich import box
-from rich.console import Console
 from rich.progress import track
-from rich.table import Table
 
-from benchmarks.contenders import memory_samples, ours, peer
+from benchmarks.contenders import ours, peer
 from benchmarks.labelled import LabelledPage, f1_by_group, labelled_pages
 from benchmarks.load import Round
+from benchmarks.measure import memory_samples, print_table, spread
 from benchmarks.peer import PEERS
 from router_bls.cli.common import WeightsOption, ready_weights, stderr
 from router_bls.client import Client
-from router_bls.cores import usable_cores
 from router_bls.launcher.server import Ports, Settings, running
 from router_bls.repository import Repository
 
@@ -65,39 +61,26 @@ def ocr(
         turns = list(product(range(rounds), contenders, _CLIENTS))
         for _, contender, clients in track(turns, "Measuring", console=stderr, auto_refresh=False):
             record = records[contender.name, clients]
-            with memory_samples(contender.pid) as samples:
+            with memory_samples(contender.processes()) as samples:
                 record.rounds.append(contender.run(files, clients))
             record.peak_bytes = max(record.peak_bytes, *samples)
-    print(f"{_processor()}; {len(pages)} pages, {rounds} rounds")
-    Console(width=200, markup=False).print(_table(records, pages))
-
-
-def _table(records: dict[tuple[str, int], Record], pages: list[LabelledPage]) -> Table:
-    groups = dict.fromkeys(page.group for page in pages)
-    table = Table(
-        *("engine", "clients", "pages/s (min-max)", f"x {_BASELINE}", "p50 ms", "p95 ms"),
-        *("peak MB", *(f"F1 {group}" for group in groups), "mean F1"),
-        box=box.MARKDOWN,
-    )
     baseline = max(median(records[_BASELINE, clients].rates) for clients in _CLIENTS)
-    for (name, clients), record in records.items():
-        rates = record.rates
-        latencies = [latency for each in record.rounds for latency in each["latencies"]]
-        scores = list(f1_by_group(pages, record.rounds[0]["pages"]).values())
-        table.add_row(
-            name,
-            str(clients),
-            f"{median(rates):.2f} ({min(rates):.2f}-{max(rates):.2f})",
-            f"{median(rates) / baseline:.2f}",
-            *(f"{1000 * seconds:.0f}" for seconds in np.percentile(latencies, [50, 95])),
-            f"{record.peak_bytes / 1e6:.0f}",
-            *(f"{score:.2f}" for score in [*scores, mean(scores)]),
-        )
-    return table
+    rows = [_row(*key, record, baseline, pages) for key, record in records.items()]
+    print_table(f"{len(pages)} pages, {rounds} rounds", rows)
 
 
-def _processor() -> str:
-    info = Path("/proc/cpuinfo").read_text()
-    name = re.search(r"model name\s*: (.*)", info)
-    features = [flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if flag in info]
-    return f"{name[1] if name else 'CPU'} ({', '.join(features)}), {usable_cores()} cores"
+def _row(
+    name: str, clients: int, record: Record, baseline: float, pages: list[LabelledPage]
+) -> dict[str, str]:
+    latencies = [1000 * latency for each in record.rounds for latency in each["latencies"]]
+    scores = f1_by_group(pages, record.rounds[0]["pages"])
+    return {
+        "engine": name,
+        "clients": str(clients),
+        "pages/s (min-max)": spread(record.rates, 2),
+        f"x {_BASELINE}": f"{median(record.rates) / baseline:.2f}",
+        **{f"p{rank} ms": f"{np.percentile(latencies, rank):.0f}" for rank in (50, 95)},
+        "peak MB": f"{record.peak_bytes / 1e6:.0f}",
+        **{f"F1 {group}": f"{score:.2f}" for group, score in scores.items()},
+        "mean F1": f"{mean(scores.values()):.2f}",
+    }

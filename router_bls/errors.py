@@ -29,6 +29,14 @@ class BadInput(RouterError):
     status = "bad_input"
 
 
+class NoSession(BadInput):
+    def __init__(
+        self,
+        cause: str = "the session is not open: it never started, has ended, or was idle too long",
+    ) -> None:
+        super().__init__(cause)
+
+
 class Unavailable(RouterError):
     """The request may succeed later."""
 
@@ -71,6 +79,8 @@ _MISFIT = re.compile(
     r"|unexpected inference input|batch size does not match|batch-size must be"
 )
 _QUEUE = re.compile(r"Exceeds maximum queue size|Request timeout expired")
+_NO_SLOT = "timeout of the corresponding sequence has been expired"
+_NO_SESSION = "must specify the START flag"
 _WRAPPING = re.compile(
     r"Failed to process the request\(s\) for model (instance )?'[^']*', message: "
     r"|Model \S+ - Error when running inference: |\[request id: [^]]*\] "
@@ -85,6 +95,10 @@ def from_message(message: str, otherwise: type[RouterError] = RouterError) -> Ro
         return _BY_STATUS[tagged[1]](tagged[2])
     if _NOT_LOADED.search(first_line):
         return Unavailable("it is not loaded")
+    if _NO_SLOT in first_line:
+        return Busy("no slot came free for a new session in time")
+    if _NO_SESSION in first_line:
+        return NoSession()
     if "Traceback (most recent call last)" in first_line:
         first_line = message.strip().rpartition("\n")[2]
     cause = _PATH.sub("<path>", _WRAPPING.sub("", first_line))[:500]

@@ -18,7 +18,7 @@ from router_bls.tensors import Array, bytes_tensor
 _MAGIC = b"RBA1"
 _LENGTH = np.dtype("<u4")
 _NUMBERS = frozenset(
-    ["bool", "float16", "float32", "float64"]
+    ["bool", "bfloat16", "float16", "float32", "float64"]
     + [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 )
 
@@ -34,11 +34,12 @@ def pack(answers: Answers) -> Array:
             elements = tensor.ravel().tolist()
             pieces += [np.array([len(element) for element in elements], _LENGTH), *elements]
         else:
-            pieces.append(np.ascontiguousarray(tensor))
+            pieces.append(tensor.ravel().view(np.uint8))
     return np.frombuffer(b"".join(pieces), np.uint8)
 
 
 def unpack(packed: Array) -> Answers:
+    """The answers in a router's `ANSWERS` output."""
     reader = _Reader(packed)
     try:
         if reader.take(4) != _MAGIC:
@@ -60,7 +61,7 @@ def _describe(answer: Answer) -> dict[str, object]:
 
 class _Reader:
     def __init__(self, packed: Array) -> None:
-        self._rest = np.ascontiguousarray(packed).data
+        self._rest = packed.ravel().data
 
     def take(self, size: int) -> memoryview:
         if not 0 <= size <= len(self._rest):

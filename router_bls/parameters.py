@@ -4,10 +4,12 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
-from router_bls.errors import BadInput, quoted
+from router_bls.errors import BadInput, quoted, unknown
 
 Value = str | int | float | bool
+Option = TypeVar("Option")
 
 # The moment by which to answer, on the machine's monotonic clock. One model sets it for the next.
 _DUE = "router_bls_due_ns"
@@ -49,12 +51,18 @@ class Parameters:
             raise self._wrong(name, "true or false")
         return word in ("true", "1")
 
+    def choice(self, name: str, options: Mapping[str, Option]) -> Option:
+        """The option that the parameter names; by default, the first."""
+        chosen = (self.text(name) or next(iter(options))).strip()
+        if chosen not in options:
+            raise BadInput(f"parameter {name!r}: {unknown('value', chosen, options)}")
+        return options[chosen]
+
     def names(self, name: str) -> tuple[str, ...] | None:
-        """A comma-separated list, in order, less spaces and repeats."""
         text = self.text(name)
         if text is None:
             return None
-        names = tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+        names = split_names(text)
         if not names:
             raise self._wrong(name, "one or more names, separated by commas")
         return names
@@ -76,6 +84,11 @@ class Parameters:
 
     def _wrong(self, name: str, expected: str) -> BadInput:
         return BadInput(f"parameter {name!r} must be {expected}, not {quoted(self.values[name])}")
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    """A comma-separated list, in order, less spaces and repeats."""
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
 def _to_number(value: Value) -> float:

@@ -9,6 +9,8 @@ from typing import Any
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
+from router_bls.errors import SetupError
+
 ROUTES_VARIABLE = "ROUTER_BLS_ROUTES"
 ROUTES_SUFFIX = ".routes.yaml"
 
@@ -21,6 +23,8 @@ class Config:
     inputs: frozenset[str]
     outputs: tuple[str, ...]
     calls: frozenset[str]
+    proto: Any
+    """Triton's own `ModelConfig`."""
 
     @classmethod
     def of(cls, config: Any) -> "Config":
@@ -32,13 +36,14 @@ class Config:
             frozenset(tensor.name for tensor in config.input),
             tuple(tensor.name for tensor in config.output),
             frozenset(calls),
+            config,
         )
 
 
 class Repository:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self._configs: dict[str, tuple[int, Config | None]] = {}
+        self._configs: dict[str, tuple[int, Config | str]] = {}
 
     @classmethod
     def bundled(cls) -> "Repository":
@@ -56,7 +61,12 @@ class Repository:
             return None
         if model not in self._configs or self._configs[model][0] != stamp:
             self._configs[model] = stamp, _read_config(Path(path))
-        return self._configs[model][1]
+        found = self._configs[model][1]
+        return found if isinstance(found, Config) else None
+
+    def fault(self, model: str) -> str:
+        """Why a model's config cannot be read."""
+        return str(_read_config(self.folder / model / "config.pbtxt"))
 
     def configs(self) -> dict[str, Config]:
         models = (path.parent.name for path in self.folder.glob("*/config.pbtxt"))
@@ -70,6 +80,11 @@ class Repository:
         """Where a router's routes are. An override names the file, or a folder that holds it."""
         place = override or Path(os.environ.get(ROUTES_VARIABLE) or self.folder)
         return place / f"{router}{ROUTES_SUFFIX}" if place.is_dir() else place
+
+    def require(self) -> "Repository":
+        if not self.folder.is_dir():
+            raise SetupError(f"The model repository {self.folder} is not a folder.")
+        return self
 
     def version_folders(self) -> Iterator[Path]:
         for model in sorted(self.folder.iterdir()):
@@ -85,9 +100,11 @@ def leading_to(router: str, configs: Mapping[str, Config]) -> frozenset[str]:
     return frozenset(found)
 
 
-def _read_config(path: Path) -> Config | None:
+def _read_config(path: Path) -> Config | str:
+    """The config, or what is wrong with it."""
     try:
-        text = path.read_text("utf-8")
+        text = path.read_text("utf-8-sig")
+        # A newer Triton may know fields that this client library does not.
         return Config.of(text_format.Parse(text, ModelConfig(), allow_unknown_field=True))
-    except (OSError, ValueError, text_format.ParseError):
-        return None
+    except (OSError, ValueError, text_format.ParseError) as error:
+        return str(error).rstrip(".")

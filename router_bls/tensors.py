@@ -3,13 +3,32 @@
 from collections.abc import Mapping
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Tensors = Mapping[str, Array]
 
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
 
 def bytes_tensor(*elements: bytes) -> Array:
     """A BYTES tensor. numpy's own bytes type would drop trailing zeros."""
     return np.array(elements, dtype=object)
+
+
+def as_one_row(tensors: Tensors) -> Tensors:
+    return {name: tensor[np.newaxis] for name, tensor in tensors.items()}
+
+
+def from_one_row(tensors: Tensors) -> Tensors:
+    return {name: tensor[0, ...] for name, tensor in tensors.items()}
+
+
+def numpy_type(data_type: str) -> np.dtype[Any]:
+    """From a datatype as a config or the protocol writes it, such as TYPE_FP32 or BYTES."""
+    name = data_type.removeprefix("TYPE_").lower()
+    if name in ("string", "bytes"):
+        return np.dtype(object)
+    return BFLOAT16 if name == "bf16" else np.dtype(name.replace("fp", "float"))

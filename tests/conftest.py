@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -10,3 +11,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.support.fixtures"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server run in one process, so that it starts once."""
+    for item in items:
+        shared = sorted({"ocr_server", "toy_server"}.intersection(item.fixturenames))
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))

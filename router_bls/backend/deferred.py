@@ -11,6 +11,7 @@ import triton_python_backend_utils as pb_utils
 
 from router_bls.backend import wire
 from router_bls.backend.instance import Instance, call_places
+from router_bls.routes.background import Background
 from router_bls.routes.job import Request
 from router_bls.tensors import Tensors
 
@@ -25,35 +26,35 @@ class Deferred(ABC):
         self.instance = Instance(args)
         self.places = call_places()
         self._threads = ThreadPoolExecutor(self.places)  # `async_exec` holds one for each call
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Background()
         with wire.loading():
             self.prepare()
 
     async def execute(self, requests: Sequence[pb_utils.InferenceRequest]) -> None:
         asyncio.get_running_loop().set_default_executor(self._threads)
         for request in requests:
-            task = asyncio.create_task(self._respond(request, request.get_response_sender()))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.start(self._respond(request, request.get_response_sender()))
 
     @abstractmethod
     def prepare(self) -> None: ...
 
     @abstractmethod
-    async def answer(self, request: Request) -> Tensors: ...
+    async def answer(self, request: Request, wanted: set[str]) -> Tensors:
+        """`wanted` is every output when the caller named none."""
 
     async def _respond(
         self, request: pb_utils.InferenceRequest, sender: pb_utils.InferenceResponseSender
     ) -> None:
         try:
-            response = wire.success(await self.answer(_ours(request)))
+            outputs = await self.answer(self._ours(request), request.requested_output_names())
+            response = wire.success(outputs)
         except Exception as error:  # a request with no response would hang its caller
             response = wire.failure(error)
         sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
-
-def _ours(request: pb_utils.InferenceRequest) -> Request:
-    parameters = wire.parameters_of(request)
-    key = parameters.text("routing_key") or str(request.correlation_id() or "") or None
-    tensors = wire.arrays(request.inputs())
-    return Request(tensors, parameters, request.request_id(), key, parameters.due())
+    def _ours(self, request: pb_utils.InferenceRequest) -> Request:
+        parameters = wire.parameters_of(request)
+        key = parameters.text("routing_key") or str(request.correlation_id() or "") or None
+        chunk = wire.chunk_of(request) if "sequence_batching" in self.instance.config else None
+        tensors = wire.arrays(request.inputs())
+        return Request(tensors, parameters, request.request_id(), key, parameters.due(), chunk)

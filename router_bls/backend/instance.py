@@ -23,8 +23,8 @@ class Instance:
         self.gpu = int(args["model_instance_device_id"]) if on_gpu else None
 
     def setting(self, name: str) -> str:
-        """One of the `parameters` in the model's config."""
-        return str(self.config["parameters"][name]["string_value"])
+        """One of the `parameters` in the model's config; empty if it is not there."""
+        return str(self.config.get("parameters", {}).get(name, {}).get("string_value", ""))
 
     def warn(self, message: str) -> None:
         pb_utils.Logger.log_warn(f"{self.name}: {message}")

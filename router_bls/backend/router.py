@@ -1,7 +1,7 @@
 """The router as a Triton model."""
 
-import json
 import os
+from dataclasses import replace
 
 import triton_python_backend_utils as pb_utils
 
@@ -9,32 +9,45 @@ from router_bls.backend.deferred import Deferred
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import BlsTransport
-from router_bls.packing import pack
+from router_bls.outputs import Outputs
 from router_bls.repository import Repository
 from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.job import Request
 from router_bls.routes.live import POLL_SECONDS
 from router_bls.routes.meter import Series
+from router_bls.routes.session import Sessions
 from router_bls.routing import live_routes
-from router_bls.tensors import Tensors, bytes_tensor
+from router_bls.tensors import Tensors, as_one_row
 
 
 class Router(Deferred):
-    """Its outputs are `REPORT`, who was asked, and `ANSWERS`, what they said."""
+    """Its config says which outputs it has, and by a sequence batcher that it keeps sessions."""
 
     def prepare(self) -> None:
-        name, repository = self.instance.model, Repository(self.instance.folder.parent)
+        name, config = self.instance.model, self.instance.config
+        repository = Repository(self.instance.folder.parent)
+        self._whole = self.instance.setting("rows") == "none"
         self._routes = live_routes(repository, name)
-        self._transport = BlsTransport(name, repository)
+        self._transport = BlsTransport(name, repository, whole=self._whole)
         self._dispatcher = Dispatcher(self._transport, self.places)
+        batcher = config.get("sequence_batching", {})
+        seats = batcher.get("oldest", {}).get("max_candidate_sequences", config["max_batch_size"])
+        self._sessions = Sessions(max(1, seats), self._dispatcher)
+        self._outputs = Outputs(config, self.instance.setting("fill"), whole=self._whole)
         self._metrics = Metrics(name, f"{self.instance.name}/{os.getpid()}")
         self._publish()
         self._ticker = Ticker(POLL_SECONDS, self._keep_house)
 
-    async def answer(self, request: Request) -> Tensors:
+    async def answer(self, request: Request, wanted: set[str]) -> Tensors:
         self._transport.refuse_loop(request.parameters)
-        answers, report = await self._routes.table.answer(request, self._dispatcher)
-        return {"REPORT": bytes_tensor(json.dumps(report).encode()), "ANSWERS": pack(answers)}
+        if self._whole:
+            request = replace(request, tensors=as_one_row(request.tensors))
+        table = self._routes.table
+        if request.chunk:
+            routed = await self._sessions.run(request, request.chunk, table)
+        else:
+            routed = await table.plan(request.parameters).run(request, self._dispatcher)
+        return self._outputs.of(routed, request.count_rows(), wanted)
 
     def finalize(self) -> None:
         self._ticker.stop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import triton_python_backend_utils as pb_utils
@@ -13,18 +14,37 @@ from router_bls.backend import wire
 from router_bls.backend.instance import Instance
 from router_bls.errors import Late
 from router_bls.parameters import Parameters
+from router_bls.runtimes.torch_device import torch_device
 from router_bls.tensors import Tensors
+from router_bls.weights.folder import weights_folder
+from router_bls.weights.manifest import Manifest
 
 Work = TypeVar("Work")
 
 
-class BatchStage(ABC, Generic[Work]):
-    """Checks each request alone, then computes on the good ones together."""
+class Loaded(ABC):
+    """A model with something to load."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
         self.instance = Instance(args)
         with wire.loading():
             self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Load and warm up. Triton reports the model ready only after this."""
+
+    def weights(self) -> Path:
+        """The folder of the weights that this version's `weights.yaml` names."""
+        return Manifest.read(self.instance.version_folder).located(weights_folder()).require().path
+
+    def torch_device(self) -> str:
+        """The GPU that Triton gave this instance, or the CPU with its threads sized to fit."""
+        return torch_device(self.instance.gpu, self.instance.warn)
+
+
+class BatchStage(Loaded, Generic[Work]):
+    """Checks each request alone, then computes on the good ones together."""
 
     def execute(
         self, requests: Sequence[pb_utils.InferenceRequest]
@@ -37,15 +57,11 @@ class BatchStage(ABC, Generic[Work]):
             except Exception as error:
                 responses[index] = wire.failure(error)
         try:
-            results = self.process_all(list(accepted.values()))
+            results = self.process_all(list(accepted.values())) if accepted else []
             responses.update(zip(accepted, map(wire.success, results), strict=True))
         except Exception as error:
             responses.update({index: wire.failure(error) for index in accepted})
         return [responses[index] for index in range(len(requests))]
-
-    @abstractmethod
-    def prepare(self) -> None:
-        """Load and warm up. Triton reports the model ready only after this."""
 
     @abstractmethod
     def accept(self, inputs: Tensors, parameters: Parameters) -> Work: ...

@@ -6,13 +6,15 @@ from router_bls.parameters import Parameters
 from router_bls.repository import Repository
 from router_bls.routes.job import Job
 from router_bls.routes.model import Model
-from router_bls.tensors import Tensors
+from router_bls.tensors import Tensors, as_one_row, from_one_row
 
 _VIA = "router_bls_via"  # the routers that a request has come through
 
 
 class BlsTransport:
-    def __init__(self, router: str, repository: Repository) -> None:
+    def __init__(self, router: str, repository: Repository, *, whole: bool) -> None:
+        """With `whole`, each request is one row, in a first dimension that models never see."""
+        self._whole = whole
         self._router = router
         self._repository = repository
 
@@ -36,11 +38,16 @@ class BlsTransport:
         parameters[_VIA] = f"{parameters.get(_VIA, '')},{self._router}"
         if request.key:
             parameters["routing_key"] = request.key
-        return await wire.call(
+        inputs = {name: job.tensor(name) for name in request.tensors if name in takes}
+        patience = max(0.001, min(target.max_wait_ms / 1000, request.time_left()))
+        outputs = await wire.call(
             target.model,
-            {name: job.tensor(name) for name in request.tensors if name in takes},
+            from_one_row(inputs) if self._whole else inputs,
             target.outputs or (config.outputs if config else ()),
             parameters,
             request_id=request.id,
             version=target.version,
+            chunk=request.chunk,
+            backlog_seconds=patience if request.starts_session else 0,
         )
+        return as_one_row(outputs) if self._whole else outputs

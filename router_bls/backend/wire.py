@@ -9,13 +9,15 @@ from contextlib import contextmanager
 
 import triton_python_backend_utils as pb_utils
 
+from router_bls.backend.conversion import to_array, to_tensor
 from router_bls.errors import BadInput, RouterError, SetupError, Unavailable, from_message
 from router_bls.parameters import Parameters, Value
+from router_bls.routes.job import Chunk
 from router_bls.tensors import Tensors
 
 
 def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:
-    return {tensor.name(): tensor.as_numpy() for tensor in tensors}
+    return {tensor.name(): to_array(tensor) for tensor in tensors}
 
 
 def parameters_of(request: pb_utils.InferenceRequest) -> Parameters:
@@ -23,6 +25,11 @@ def parameters_of(request: pb_utils.InferenceRequest) -> Parameters:
         return Parameters(json.loads(request.parameters()))
     except ValueError:
         raise BadInput("the request's parameters are not UTF-8 text or finite numbers") from None
+
+
+def chunk_of(request: pb_utils.InferenceRequest) -> Chunk:
+    start, end = (bool(request.flags() & flag) for flag in _sequence_flags())
+    return Chunk(request.correlation_id(), start, end)
 
 
 def success(outputs: Tensors) -> pb_utils.InferenceResponse:
@@ -56,8 +63,11 @@ async def call(
     *,
     request_id: str,
     version: int | None = None,
+    chunk: Chunk | None = None,
+    backlog_seconds: float = 0,
 ) -> Tensors:
-    """One in-server request."""
+    """One in-server request. `backlog_seconds` bounds a new session's wait for a slot."""
+    start, end = _sequence_flags()
     try:
         response = await pb_utils.InferenceRequest(
             model_name=model,
@@ -65,6 +75,9 @@ async def call(
             inputs=_tensors(inputs),
             requested_output_names=list(outputs),
             request_id=request_id,
+            correlation_id=chunk.session if chunk else 0,
+            flags=start * chunk.start | end * chunk.end if chunk else 0,
+            timeout=round(backlog_seconds * 1e6),
             parameters={k: repr(v) if isinstance(v, float) else v for k, v in parameters.items()},
             preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
         ).async_exec()
@@ -74,6 +87,13 @@ async def call(
         reason = response.error()  # its code is always INTERNAL before Triton 25.04
         raise from_message(reason.message(), _by_code().get(reason.code(), RouterError))
     return arrays(response.output_tensors())
+
+
+def _sequence_flags() -> tuple[int, int]:
+    return (
+        pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START,
+        pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END,
+    )
 
 
 def _by_code() -> dict[int, type[RouterError]]:
@@ -86,4 +106,4 @@ def _by_code() -> dict[int, type[RouterError]]:
 
 
 def _tensors(named: Tensors) -> list[pb_utils.Tensor]:
-    return [pb_utils.Tensor(name, array) for name, array in named.items()]
+    return [to_tensor(name, array) for name, array in named.items()]

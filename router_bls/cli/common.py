@@ -8,10 +8,9 @@ import typer
 from rich.console import Console
 
 from router_bls.repository import Repository
-from router_bls.weights.folder import WEIGHTS_VARIABLE, Weights, weights_folder
-from router_bls.weights.hub import pull
-from router_bls.weights.manifest import named_in
-from router_bls.weights.pins import PINS
+from router_bls.weights.folder import WEIGHTS_VARIABLE, weights_folder
+from router_bls.weights.hub import is_on_hub, pull
+from router_bls.weights.manifest import needed_by
 
 # No markup: what these print is often a user's text.
 stdout = Console(markup=False, highlight=False, emoji=False)
@@ -30,20 +29,23 @@ WeightsOption = Annotated[
         help="A folder of weights. Default: your cache, filled from the hub.",
     ),
 ]
+UrlOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Also ask the server at this gRPC address."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def repository_at(folder: Path | None) -> Repository:
-    return Repository(folder) if folder else Repository.bundled()
+    return Repository(folder).require() if folder else Repository.bundled()
 
 
 def ready_weights(repository: Repository, chosen: Path | None) -> Path:
     """A folder with all that the repository needs. Only the cache is filled from the hub."""
     folder = chosen or weights_folder()
-    for name in named_in(repository):
-        weights = Weights(folder, name)
-        if chosen is None and name in PINS:
-            with stderr.status(f"Checking {name}"):
+    for weights in needed_by(repository, folder):
+        if chosen is None and is_on_hub(weights):
+            with stderr.status(f"Checking {weights.name}"):
                 pull(weights)
         weights.require()
     return folder

@@ -14,7 +14,8 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from router_bls.cli.common import JsonOption, WeightsOption, print_json, ready_weights, stderr
 from router_bls.cli.draw import draw_boxes
-from router_bls.client import Client, Options, Result, Unreachable
+from router_bls.client import Client, Options, Result
+from router_bls.client.failures import Unreachable
 from router_bls.errors import BadInput, RouterError, SetupError
 from router_bls.launcher.server import Ports, Settings, running
 from router_bls.parameters import Parameters
@@ -89,7 +90,7 @@ def _is_hidden(path: Path) -> bool:
 def _own_server(weights: Path | None, models: str | None) -> Iterator[str]:
     repository = Repository.bundled()
     if models is not None:  # a mistyped name should not cost a start
-        live_routes(repository, "ocr_router").table.choose(Parameters({"models": models}))
+        live_routes(repository, "ocr_router").table.plan(Parameters({"models": models}))
     settings = Settings(repository, Ports.free(), ready_weights(repository, weights))
     settings.check()
     with ExitStack() as stack:

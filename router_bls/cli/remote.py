@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import tritonclient.grpc as grpc
 
-from router_bls.client import explained
+from router_bls.client.failures import explained
 from router_bls.errors import unknown
 from router_bls.repository import Config
 from router_bls.routes.model import Model

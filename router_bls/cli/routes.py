@@ -7,7 +7,14 @@ from typing import Annotated, Any
 import typer
 from rich.tree import Tree
 
-from router_bls.cli.common import JsonOption, RepositoryOption, print_json, repository_at, stdout
+from router_bls.cli.common import (
+    JsonOption,
+    RepositoryOption,
+    UrlOption,
+    print_json,
+    repository_at,
+    stdout,
+)
 from router_bls.cli.remote import Remote
 from router_bls.errors import SetupError, quoted, unknown
 from router_bls.repository import ROUTES_SUFFIX, Repository
@@ -30,10 +37,6 @@ LiveOption = Annotated[
 ]
 RouterOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Which router, if the repository has several.")
-]
-UrlOption = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="Also check the models against this gRPC address."),
 ]
 
 

@@ -13,7 +13,7 @@ from router_bls.cli.common import (
 )
 from router_bls.weights import hub
 from router_bls.weights.folder import Weights, weights_folder
-from router_bls.weights.manifest import named_in
+from router_bls.weights.manifest import needed_by
 
 app = typer.Typer(help="Fetch model weights.", no_args_is_help=True)
 
@@ -28,11 +28,12 @@ def pull(
     weights: WeightsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Fetch weights from the Hugging Face hub, and check them against their pinned digests."""
-    for name in names or named_in(repository_at(model_repository)):
-        wanted = Weights(weights or weights_folder(), name)
+    """Fetch pinned weights from the Hugging Face hub."""
+    folder = weights or weights_folder()
+    named = [Weights(folder, name) for name in names or ()]
+    for wanted in named or needed_by(repository_at(model_repository), folder):
         fetched = hub.pull(wanted)
         if as_json:
-            print_json({"name": name, "folder": str(wanted.graph.parent), "fetched": fetched})
+            print_json({"name": wanted.name, "folder": str(wanted.path), "fetched": fetched})
         else:
-            print(f"{'Fetched' if fetched else 'Already have'} {wanted.graph.parent}")
+            print(f"{'Fetched' if fetched else 'Already have'} {wanted.path}")

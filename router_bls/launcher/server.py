@@ -59,9 +59,13 @@ class Settings:
             raise SetupError("The HTTP, gRPC and metrics ports must differ.")
         for name, port in self.ports._asdict().items():
             check_port(self.host, port, f"--{name}-port")
-        if not self.repository.folder.is_dir():
-            raise SetupError(f"The model repository {self.repository.folder} is not a folder.")
-        for router in self.repository.routers():
+        routers = self.repository.routers()
+        if len({self.repository.routes_file(name, self.routes) for name in routers}) < len(routers):
+            raise SetupError(
+                f"One routes file cannot serve {' and '.join(routers)}: "
+                "give --routes a folder with a file for each."
+            )
+        for router in routers:
             live_routes(self.repository, router, self.routes)
 
 

@@ -3,11 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from router_bls.errors import RouterError
 from router_bls.tensors import Array, Tensors
+
+if TYPE_CHECKING:
+    from router_bls.routes.route import Route
+
+
+class Source(NamedTuple):
+    """A route, with the name and arm under which a request reaches it."""
+
+    name: str
+    arm: str
+    route: "Route"
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,8 @@ class Answer:
     version: str
     rows: Array
     outputs: Tensors
+    source: Source | None = None
+    """Known only inside the router."""
 
     def output(self, name: str) -> Array:
         if name not in self.outputs:

@@ -23,6 +23,10 @@ class Cascade(Route, frozen=True):
     confidence: str = "CONFIDENCE"
 
     async def run(self, job: Job) -> Answers:
+        if job.request.chunk:
+            raise RouterError(
+                f"cascade {self.name!r} cannot carry a session: it would split its chunks"
+            )
         answers = latest = await self.steps[0].run(job)
         for step in self.steps[1:]:
             job = job.keep(self._unsure(latest, job.rows))

@@ -1,13 +1,13 @@
 """One call to one model, with its breaker, its place in the gate and its time-out."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Protocol
 
 from router_bls.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
-from router_bls.routes.answers import Answer, Answers
+from router_bls.routes.answers import Answer, Answers, Source
+from router_bls.routes.background import Background
 from router_bls.routes.breaker import Breaker
 from router_bls.routes.gate import Gate
 from router_bls.routes.job import Job
@@ -38,8 +38,8 @@ class Dispatcher:
         self.meter = Meter()
         self._gate = Gate(places)
         self._breakers: dict[Hashable, Breaker] = {}
-        self._flights: set[asyncio.Task[None]] = set()
-        self._shadows: set[asyncio.Task[None]] = set()
+        self._flights = Background()
+        self._shadows = Background()
 
     def breaker(self, target: Model) -> Breaker:
         """Shared by the routes that judge a model alike: a hasty one cannot trip it for others."""
@@ -50,7 +50,7 @@ class Dispatcher:
         """Start work that nobody waits for, unless the router has better things to do."""
         if len(self._shadows) >= _MAX_SHADOWS or not self._gate.is_quiet:
             return False
-        _keep(asyncio.create_task(work()), self._shadows)
+        self._shadows.start(work())
         return True
 
     async def call(self, target: Model, job: Job) -> Answers:
@@ -59,7 +59,8 @@ class Dispatcher:
         try:
             outputs = await self._guarded(target, job)
             ending = {"status": "ok"}
-            return Answers((Answer(target.model, target.version_name, job.rows, outputs),))
+            source = Source(job.route, job.arm, target)
+            return Answers((Answer(target.model, target.version_name, job.rows, outputs, source),))
         except RouterError as error:
             ending = {"status": error.status, "error": str(error)}
             message = f"model {target.model!r} (version {target.version_name}): {error}"
@@ -74,15 +75,13 @@ class Dispatcher:
         try:
             _check(breaker, job)  # things may have changed during the wait
         except RouterError:
-            self._gate.leave(_place(target))
+            self._gate.leave(_place(target, job))
             raise
         breaker.start(job.request)
         # The call is its own task, because it goes on, and is judged, if this waiter gives up.
         verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        _keep(asyncio.create_task(self._fly(target, job, verdict)), self._flights)
-        left = job.request.time_left()
-        await asyncio.wait([verdict], timeout=None if left == math.inf else left)
-        if not verdict.done():
+        self._flights.start(self._fly(target, job, verdict))
+        if not await job.request.wait_for(verdict):
             raise Late("no answer by the request's deadline")
         if isinstance(outcome := verdict.result(), RouterError):
             raise outcome
@@ -91,11 +90,13 @@ class Dispatcher:
     async def _enter(self, target: Model, job: Job) -> None:
         if job.shadow:  # never waits, and leaves at least half of a model's places to callers
             limit = max(1, target.max_in_flight // 2)
-            if not (self._gate.is_quiet and await self._gate.enter(_place(target), 0, limit)):
+            if not (self._gate.is_quiet and await self._gate.enter(_place(target, job), 0, limit)):
                 raise Busy("no room for a shadow call")
             return
         patience, left = target.max_wait_ms / 1000, job.request.time_left()
-        if not await self._gate.enter(_place(target), min(patience, left), target.max_in_flight):
+        if not await self._gate.enter(
+            _place(target, job), min(patience, left), target.max_in_flight
+        ):
             if left < patience:
                 raise Late("still busy with other calls at the request's deadline")
             raise Busy(f"still busy with other calls after {target.max_wait_ms:g} ms")
@@ -106,8 +107,9 @@ class Dispatcher:
                 verdict.set_result(outcome)
                 self.breaker(target).finish(job.request, healthy=_health(outcome))
 
-        overdue = TimedOut(f"no answer within {target.timeout_ms:g} ms")
-        timer = asyncio.get_running_loop().call_later(target.timeout_ms / 1000, settle, overdue)
+        allowed_ms = target.timeout_ms + (target.max_wait_ms if job.request.starts_session else 0)
+        overdue = TimedOut(f"no answer within {allowed_ms:g} ms")
+        timer = asyncio.get_running_loop().call_later(allowed_ms / 1000, settle, overdue)
         try:
             settle(await self.transport.infer(target, job))
         except RouterError as error:
@@ -116,7 +118,7 @@ class Dispatcher:
         finally:
             settle(RouterError("the call could not be made"))  # if nothing else has settled it
             timer.cancel()
-            self._gate.leave(_place(target))
+            self._gate.leave(_place(target, job))
 
     def _account(self, target: Model, job: Job, ending: dict[str, str], seconds: float) -> None:
         self.meter.called(job, target.model, target.version_name, ending["status"], seconds)
@@ -147,11 +149,6 @@ def _health(outcome: Outcome) -> bool | None:
     return not isinstance(outcome, RouterError)
 
 
-def _place(target: Model) -> Hashable:
-    return target.model, target.version
-
-
-def _keep(task: asyncio.Task[None], tasks: set[asyncio.Task[None]]) -> None:
-    """The event loop holds tasks only weakly."""
-    tasks.add(task)
-    task.add_done_callback(tasks.discard)
+def _place(target: Model, job: Job) -> Hashable:
+    """Sessions that wait for a slot must not keep out the chunks that would free one."""
+    return target.model, target.version, job.request.starts_session

@@ -1,10 +1,11 @@
 """What a route is given: some rows of one request."""
 
+import asyncio
 import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Chunk:
+    """A request's place in a session."""
+
+    session: int | str
+    start: bool
+    end: bool
+
+
+@dataclass(frozen=True)
 class Request:
     tensors: Tensors
     parameters: Parameters
@@ -24,9 +34,19 @@ class Request:
     key: str | None = None
     """What a split hashes. With none, it draws at random."""
     due: float = math.inf
+    chunk: Chunk | None = None
+
+    @property
+    def starts_session(self) -> bool:
+        return self.chunk is not None and self.chunk.start
 
     def time_left(self) -> float:
         return self.due - time.monotonic()
+
+    async def wait_for(self, future: asyncio.Future[Any]) -> bool:
+        """Whether it is done by the deadline. It is not cancelled if it is not."""
+        await asyncio.wait([future], timeout=None if self.due == math.inf else self.time_left())
+        return future.done()
 
     def count_rows(self) -> int:
         counts = {name: len(tensor) for name, tensor in self.tensors.items()}

@@ -13,7 +13,7 @@ from router_bls.routes.answers import Answer, Answers
 from router_bls.routes.job import Job, Report
 from router_bls.routes.route import Nested, Route
 from router_bls.routes.settings import Fraction, Words
-from router_bls.tensors import Array
+from router_bls.tensors import BFLOAT16, Array
 
 
 class Shadow(Route, frozen=True):
@@ -28,7 +28,7 @@ class Shadow(Route, frozen=True):
 
     async def run(self, job: Job) -> Answers:
         served = await self.serve.run(job)
-        if not (job.is_empty or job.shadow) and random.random() < self.sample:
+        if not (job.is_empty or job.shadow or job.request.chunk) and random.random() < self.sample:
             request = replace(job.request, due=math.inf)
             copy = replace(job, request=request, report=Report(), shadow=True)
             if not job.dispatcher.start_shadow(lambda: self._try_candidate(copy, served)):
@@ -65,14 +65,19 @@ class Shadow(Route, frozen=True):
 
 def _telling_outputs(answer: Answer) -> Iterable[str]:
     """Labels and text, where there are any: two models' scores always differ."""
-    exact = [name for name, tensor in answer.outputs.items() if tensor.dtype.kind != "f"]
+    exact = [name for name, tensor in answer.outputs.items() if not _is_float(tensor)]
     return exact or answer.outputs
+
+
+def _is_float(tensor: Array) -> bool:
+    return tensor.dtype.kind == "f" or tensor.dtype == BFLOAT16
 
 
 def _same(ours: Array, theirs: Array) -> bool:
     ours, theirs = np.asarray(ours), np.asarray(theirs)
-    if ours.shape != theirs.shape or not (ours.dtype.kind == theirs.dtype.kind == "f"):
+    if ours.shape != theirs.shape or not (_is_float(ours) and _is_float(theirs)):
         return np.array_equal(ours, theirs)
+    ours, theirs = ours.astype(float), theirs.astype(float)
     if ours.shape[-1:] > (1,):  # scores for classes
         return np.array_equal(ours.argmax(axis=-1), theirs.argmax(axis=-1))
     return np.allclose(ours, theirs, rtol=1e-2, atol=1e-3)

@@ -1,4 +1,4 @@
-"""A weights folder: `<name>/inference.onnx` and `<name>/inference.yml`, as on the hub."""
+"""A weights folder: a folder for each name, laid out as on the hub."""
 
 import os
 from dataclasses import dataclass
@@ -23,17 +23,44 @@ def weights_folder() -> Path:
 
 
 @dataclass(frozen=True)
+class Snapshot:
+    """Any model on the hub, by its full name."""
+
+    folder: Path
+    name: str
+    revision: str | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.folder / (f"{self.name}@{self.revision[:12]}" if self.revision else self.name)
+
+    def require(self) -> "Snapshot":
+        if not self.path.is_dir():
+            raise SetupError(
+                f"The weights {self.name} are missing: run `router-bls weights pull` with this "
+                f"--model-repository and --weights {self.folder}, or put the files in {self.path}."
+            )
+        return self
+
+
+@dataclass(frozen=True)
 class Weights:
+    """A PaddleOCR model."""
+
     folder: Path
     name: str
 
     @property
+    def path(self) -> Path:
+        return self.folder / self.name
+
+    @property
     def graph(self) -> Path:
-        return self.folder / self.name / GRAPH
+        return self.path / GRAPH
 
     @property
     def settings(self) -> Path:
-        return self.folder / self.name / SETTINGS
+        return self.path / SETTINGS
 
     @property
     def present(self) -> bool:
@@ -44,7 +71,7 @@ class Weights:
             pull = f"run `router-bls weights pull {self.name} --weights {self.folder}`, or "
             raise SetupError(
                 f"The weights {self.name} are missing: {pull if self.name in PINS else ''}"
-                f"put {GRAPH} and {SETTINGS} in {self.graph.parent}."
+                f"put {GRAPH} and {SETTINGS} in {self.path}."
             )
         return self
 

@@ -8,12 +8,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from router_bls.errors import SetupError
 from router_bls.repository import Repository
+from router_bls.weights.folder import Snapshot, Weights
 
 MANIFEST = "weights.yaml"
 
 
 class Manifest(BaseModel, frozen=True, extra="forbid"):
-    weights: str = Field(pattern=r"^\w[\w.-]*$")
+    weights: str = Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
+    revision: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
     classes: Literal["all", "latin"] = "all"
     squeeze: float = Field(default=1.0, ge=0.4, le=1.5)
 
@@ -31,8 +33,13 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             cause = ": ".join([*map(str, first["loc"]), first["msg"]])
             raise SetupError(f"{path}: {cause}.") from error
 
+    def located(self, folder: Path) -> Weights | Snapshot:
+        if "/" in self.weights:
+            return Snapshot(folder, self.weights, self.revision)
+        return Weights(folder, self.weights)
 
-def named_in(repository: Repository) -> list[str]:
-    """The weights that a repository's models need."""
-    folders = (folder for folder in repository.version_folders() if (folder / MANIFEST).exists())
-    return sorted({Manifest.read(folder).weights for folder in folders})
+
+def needed_by(repository: Repository, folder: Path) -> list[Weights | Snapshot]:
+    """The weights that a repository's models name, as they would lie in `folder`."""
+    versions = (path for path in repository.version_folders() if (path / MANIFEST).exists())
+    return list(dict.fromkeys(Manifest.read(path).located(folder) for path in versions))

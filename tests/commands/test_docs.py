@@ -8,22 +8,9 @@ import sys
 import pytest
 
 from router_bls.routes.load import load
+from tests.support.docs import PAGES, blocks, output_of
 from tests.support.pages import CHINESE, SAMPLE_LINES
 from tests.support.paths import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(language):
-    text = "\n".join(page.read_text("utf-8") for page in PAGES)
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
-
-
-def output_of(interpreter, language, mark, server):
-    [code] = [block for block in blocks(language) if mark in block]
-    # Unchanged, unless something else holds the default ports.
-    code = code.replace(":8000", f":{server.ports.http}").replace(":8001", f":{server.ports.grpc}")
-    return subprocess.check_output([interpreter, "-c", code], cwd=ROOT, text=True)
 
 
 def test_the_stock_clients_call(ocr_server):

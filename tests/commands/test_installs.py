@@ -13,7 +13,7 @@ from tests.support import servers
 from tests.support.pages import SAMPLE_LINES
 from tests.support.paths import ROOT, SAMPLE, WEIGHTS
 
-pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.large, pytest.mark.timeout(900)]
 
 
 def uv(*arguments):

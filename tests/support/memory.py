@@ -56,7 +56,8 @@ class Models:
     async def ask(self, table, *values, tensors=None, key=None, seconds=math.inf, **parameters):
         tensors = {"X": np.array(values or [1]), **(tensors or {})}
         request = Request(tensors, Parameters(parameters), "", key, time.monotonic() + seconds)
-        return await table.answer(request, self.dispatcher)
+        routed = await table.plan(request.parameters).run(request, self.dispatcher)
+        return routed.answers, routed.summary()
 
     def who(self, table, *values, **options):
         """The models whose answers stand for each row."""

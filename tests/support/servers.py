@@ -18,7 +18,7 @@ import tritonclient.http as http
 from router_bls.launcher.server import Ports
 from router_bls.launcher.triton import find_triton
 from router_bls.routes.load import revision_of
-from tests.support.paths import COMMAND, WEIGHTS
+from tests.support.paths import COMMAND, ROOT, WEIGHTS
 
 
 def wait_for(condition, seconds=30):
@@ -161,3 +161,10 @@ def served(repository, scratch, router, command=COMMAND, **environment):
     ]
     routes = repository / f"{router}.routes.yaml"
     return _started([command, *arguments], {**os.environ, **environment}, ports, scratch, routes)
+
+
+def example(name, scratch):
+    """`scripts/example`."""
+    ports = Ports.free()
+    command = [ROOT / "scripts" / "example", name, "--weights", WEIGHTS, *port_flags(ports)]
+    return _started(command, os.environ, ports, scratch, None)

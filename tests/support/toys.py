@@ -9,6 +9,7 @@ import numpy as np
 
 from router_bls.packing import unpack
 from tests.support.paths import REPOSITORY
+from tests.support.servers import run
 
 TOY = """
 backend: "python"
@@ -89,3 +90,52 @@ def making(server, model, fault):
         yield
     finally:
         marker.unlink()
+
+
+def declare(side, **tensors):
+    """`declare("input", X="INT32 2,3")`."""
+    entries = (
+        '{{ name: "{}" data_type: TYPE_{} dims: [ {} ] {} }}'.format(
+            name, *f"{text} ".split(" ", 2)
+        )
+        for name, text in tensors.items()
+    )
+    return f"{side} [ {', '.join(entries)} ]\n"
+
+
+def add_echo(repository, name, max_batch_size, **inputs):
+    outputs = {f"{tensor}_out": " ".join(text.split()[:2]) for tensor, text in inputs.items()}
+    config = f'backend: "python"\nmax_batch_size: {max_batch_size}\n' + declare("input", **inputs)
+    config += declare("output", **outputs, BY="STRING 1")
+    add_model(repository, name, config, Path(__file__).with_name("plain_model.py"))
+
+
+def add_counter(repository, name, idle_seconds=60):
+    """Two instances of two slots."""
+    controls = ", ".join(
+        f'{{ name: "{c}" control {{ kind: CONTROL_SEQUENCE_{c} fp32_false_true: [ 0, 1 ] }} }}'
+        for c in ("START", "READY", "END")
+    )
+    config = f"""
+        backend: "python"
+        max_batch_size: 2
+        {declare("input", X="INT32 -1 allow_ragged_batch: true")}
+        {declare("output", STATE="STRING 1")}
+        instance_group [ {{ kind: KIND_CPU count: 2 }} ]
+        sequence_batching {{
+          max_sequence_idle_microseconds: {idle_seconds * 1_000_000}
+          direct {{ }}
+          control_input [ {controls} ]
+        }}"""
+    add_model(repository, name, config, Path(__file__).with_name("counter_model.py"))
+
+
+def add_code(repository, name, config, code):
+    (repository / name / "1").mkdir(parents=True)
+    (repository / name / "1" / "model.py").write_text(code)
+    (repository / name / "config.pbtxt").write_text(f'backend: "python"\n{config}')
+
+
+def new(repository, name, models, *options):
+    done = run("new", name, "--model-repository", repository, "--models", models, *options)
+    assert done.returncode == 0, done.stderr

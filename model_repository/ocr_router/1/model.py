@@ -1,4 +1,4 @@
-from router_bls.backend.router import Router
+from router_bls.models import Router
 
 
 class TritonPythonModel(Router):

@@ -1,7 +1,6 @@
 """`ocr`: checks a request, starts its clock and hands the page to `ocr_page`."""
 
 import asyncio
-import math
 
 from router_bls.backend import wire
 from router_bls.backend.deferred import Deferred
@@ -28,8 +27,8 @@ class Front(Deferred):
         self._gate = Gate(self.places)
         self._ticker = Ticker(POLL_SECONDS, self._routes.poll)
 
-    async def answer(self, request: Request) -> Tensors:
-        names = self._routes.table.choose(request.parameters).names
+    async def answer(self, request: Request, wanted: set[str]) -> Tensors:
+        names = self._routes.table.plan(request.parameters).names
         Options.read(request.parameters)
         chosen = ",".join(sorted(names))
         # Places are shared out by choice, so callers of a stuck route cannot take them all.
@@ -38,9 +37,7 @@ class Front(Deferred):
             raise kind(f"too many requests are already waiting for {chosen}")
         page = asyncio.create_task(self._read_page(request))
         page.add_done_callback(lambda _: self._finish(page, chosen))
-        left = request.time_left()
-        await asyncio.wait([page], timeout=None if left == math.inf else left)
-        if not page.done():
+        if not await request.wait_for(page):
             raise Late(
                 f"the request's deadline passed in {self._page_model!r}, preprocessing included, "
                 f"before {chosen} had answered"

@@ -1,0 +1,69 @@
+"""Fusion for classifiers, as the model after a router."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+
+from postprocess_ensemble.classes import RULES, Rule, Scores, scores_of, softmax, top
+from router_bls.backend.stage import Stage
+from router_bls.errors import RouterError
+from router_bls.packing import unpack
+from router_bls.parameters import Parameters
+from router_bls.repository import Repository
+from router_bls.routes.answers import Answer
+from router_bls.tensors import Tensors, bytes_tensor
+
+_TOP_K = 5
+
+
+class FuseClasses(Stage):
+    """From `ANSWERS` and `REPORT` to `RESULT`. The config's `scores` names the output to fuse."""
+
+    rules: ClassVar[Mapping[str, Rule]] = RULES
+    """The first is the default."""
+
+    def prepare(self) -> None:
+        self._output = self.instance.setting("scores")
+        self._logits = self.instance.setting("logits") == "true"
+        self._labels = cache(self.labels)
+
+    def labels(self, model: str) -> Sequence[str] | None:
+        """A model's class names, from its `label_filename`. With none, they are numbers."""
+        repository = Repository(self.instance.folder.parent)
+        config = repository.config(model)
+        for output in config.proto.output if config else ():
+            if output.name == self._output and output.label_filename:
+                path = repository.folder / model / output.label_filename
+                return list(map(str.strip, path.read_text("utf-8-sig").rstrip().split("\n")))
+        return None
+
+    def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        rule = parameters.choice("fusion", self.rules)
+        count = parameters.whole("top_k", 1, 1_000_000) or _TOP_K
+        threshold = parameters.number("threshold") or 0
+        rows = []
+        for answers in unpack(inputs["ANSWERS"]).by_row().values():
+            models = [answer.model for answer, _ in answers]
+            for opinions in zip(*(self._opinions(*each) for each in answers), strict=True):
+                best = top(rule(opinions), count, threshold)
+                labels = [{"label": label, "score": round(score, 6)} for label, score in best]
+                rows.append({"labels": labels, "models": models})
+        result = {"rows": rows, "routing": json.loads(inputs["REPORT"].item())}
+        return {"RESULT": bytes_tensor(json.dumps(result, ensure_ascii=False).encode())}
+
+    def _opinions(self, answer: Answer, place: int) -> list[Scores]:
+        """One for each vector of scores: a non-batching model may give several in a row."""
+        values = np.atleast_1d(answer.output(self._output)[place]).astype(float)
+        vectors = values.reshape(-1, values.shape[-1])
+        vectors = softmax(vectors) if self._logits else vectors
+        labels = self._labels(answer.model) or list(map(str, range(vectors.shape[1])))
+        if len(labels) != vectors.shape[1]:
+            raise RouterError(
+                f"model {answer.model!r} has {len(labels)} labels for {vectors.shape[1]} scores"
+            )
+        if not np.isfinite(vectors).all():
+            raise RouterError(f"model {answer.model!r} gave scores that are not finite")
+        return [scores_of(labels, vector.tolist()) for vector in vectors]

@@ -1,0 +1,97 @@
+"""`router-bls new`."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router_bls.cli.common import JsonOption, UrlOption, print_json
+from router_bls.cli.remote import Remote
+from router_bls.errors import SetupError, quoted
+from router_bls.outputs import ANSWERS, REPORT, apart
+from router_bls.parameters import split_names
+from router_bls.repository import Repository
+from router_bls.scaffold import files
+from router_bls.scaffold.pipeline import draft_fusion, draft_pipeline
+from router_bls.scaffold.router import draft_router
+from router_bls.scaffold.targets import Target
+
+
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The router's model name.")],
+    model_repository: Annotated[Path, typer.Option(metavar="DIR", help="Where the models are.")],
+    models: Annotated[str, typer.Option(metavar="A,B", help="The first is the default.")],
+    fill: Annotated[
+        str, typer.Option(metavar="NUMBER", help="Fill unchosen models' outputs, not skip them.")
+    ] = "",
+    preprocess: Annotated[str, typer.Option(metavar="MODEL", help="Runs before the router.")] = "",
+    postprocess: Annotated[str, typer.Option(metavar="MODEL", help="Runs after the router.")] = "",
+    fuse: Annotated[
+        str, typer.Option(metavar="OUTPUT", help="Postprocess by fusing these class scores.")
+    ] = "",
+    logits: Annotated[bool, typer.Option("--logits", help="Take their softmax first.")] = False,
+    url: UrlOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a router in front of models that you already have. Nothing is overwritten.
+
+    With a stage before or after it, the ensemble NAME_pipeline is written too.
+    """
+    names = split_names(models)
+    _check_options(name, names, fuse=fuse, postprocess=postprocess, logits=logits)
+    repository = Repository(model_repository).require()
+    configs = {**repository.configs(), **(Remote(url).configs if url else {})}
+    targets = [Target(model, repository, configs) for model in names]
+    before, after = (
+        Target(stage, repository, configs).signature if stage else None
+        for stage in (preprocess, postprocess)
+    )
+    needs = {tensor.name for tensor in after.inputs} if after else set()
+    separate = {apart(t.name, output) for t in targets for output in t.config.outputs}
+    if needs & separate:  # an ensemble step waits for all of its inputs
+        fill = fill or "0"
+    router = draft_router(name, targets, fill, packed=bool(fuse) or ANSWERS in needs)
+    written = dict(router.files)
+    if fuse:
+        fusion = draft_fusion(f"{name}_fuse", router.signature, fuse, logits=logits)
+        after = fusion.signature
+        written.update(fusion.files)
+    if before or after:
+        middle = router.signature
+        if not after:
+            always = (
+                separate if fill else set.intersection(*(set(t.config.outputs) for t in targets))
+            )
+            middle = replace(
+                middle, outputs=[o for o in middle.outputs if o.name in {*always, REPORT}]
+            )
+        stages = [stage for stage in (before, middle, after) if stage]
+        written.update(draft_pipeline(f"{name}_pipeline", stages, name))
+    added = files.add(written, repository.folder)
+    entry = f"{name}_pipeline" if before or after else name
+    if as_json:
+        print_json({"model": entry, "written": list(map(str, added))})
+    else:
+        print(*(f"Wrote {path}" for path in added), sep="\n")
+        print(f'Call model {entry!r}, with a parameter such as "models": "{",".join(names)}".')
+
+
+def _check_options(
+    name: str, models: tuple[str, ...], *, fuse: str, postprocess: str, logits: bool
+) -> None:
+    if not models:
+        raise SetupError("--models must name one or more models, separated by commas.")
+    for each in (name, *models):
+        if not re.fullmatch(r"[^\W_][\w.-]*", each):
+            raise SetupError(
+                f"{quoted(each)} cannot be used: a name starts with a letter or a digit, "
+                "and holds only those, `_`, `-` and `.`."
+            )
+    if fuse and postprocess:
+        raise SetupError(
+            "--fuse writes a postprocessing model, so it cannot go with --postprocess."
+        )
+    if logits and not fuse:
+        raise SetupError("--logits goes with --fuse.")

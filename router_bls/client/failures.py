@@ -1,0 +1,31 @@
+"""From `tritonclient`'s errors to ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tritonclient.utils import InferenceServerException
+
+from router_bls.errors import BadInput, Late, RouterError, Unavailable, from_message
+
+
+class Unreachable(Unavailable):
+    """No server answers at the address."""
+
+
+@contextmanager
+def explained(url: str) -> Iterator[None]:
+    """Turn `tritonclient`'s errors into ours."""
+    if "://" in url:
+        raise Unreachable(f"give the server's gRPC address as HOST:PORT, not {url}")
+    try:
+        yield
+    except InferenceServerException as error:
+        status, message = str(error.status()).removeprefix("StatusCode."), error.message()
+        if status == "DEADLINE_EXCEEDED":
+            raise Late(f"no answer from {url} within the client's time-out") from None
+        if status == "UNAVAILABLE" and not message.startswith("["):
+            raise Unreachable(f"no Triton server is answering gRPC at {url}") from error
+        if status == "NOT_FOUND":
+            raise Unavailable(f"{url}: {message}") from None
+        kind = BadInput if status == "INVALID_ARGUMENT" else RouterError
+        raise from_message(message, kind) from None

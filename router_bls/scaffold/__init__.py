@@ -1,0 +1,1 @@
+"""Write a router, and perhaps a pipeline, for models that a user already has."""

@@ -1,0 +1,87 @@
+import json
+
+import pytest
+
+from router_bls.repository import Repository
+from tests.support import toys
+from tests.support.servers import run
+from tests.support.toys import declare
+
+OUT = declare("output", Y="FP32 10")
+CONFIGS = {
+    "onnx": 'platform: "onnxruntime_onnx" max_batch_size: 8\n'
+    + declare("input", X="FP32 3,-1")
+    + OUT,
+    "plan": 'platform: "tensorrt_plan" max_batch_size: 4\n'
+    + declare("input", X="FP32 3,224")
+    + OUT,
+    "half": "max_batch_size: 4\n" + declare("input", X="FP16 3,224") + OUT,
+    "small": "max_batch_size: 4\n" + declare("input", X="FP32 3,96") + OUT,
+    "named": "max_batch_size: 4\n" + declare("input", images="FP32 3,224") + OUT,
+    "stateful": "max_batch_size: 4 sequence_batching {}\n" + declare("input", X="FP32 3,224") + OUT,
+    "stream": "model_transaction_policy { decoupled: true }\n" + declare("input", X="FP32 3") + OUT,
+    "bytes": "max_batch_size: 4\n"
+    + declare("input", X="FP32 3,224")
+    + declare("output", Y="UINT8 1"),
+    "bare": 'backend: "onnxruntime"',
+    "broken": "max_batch_size: many",
+}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    for name, config in CONFIGS.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.pbtxt").write_text(config)
+    return tmp_path
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_any_backends_config_is_read(repository):
+    done = run("new", "r", "--model-repository", repository, "--models", " plan, onnx", "--json")
+    written = [str(repository / name) for name in ("r.routes.yaml", "r")]
+    assert json.loads(done.stdout) == {"model": "r", "written": written}
+    config = Repository(repository).config("r")
+    assert config.proto.input[0].dims == [3, -1]
+    assert config.outputs == ("Y", "plan.Y", "onnx.Y", "REPORT")
+    assert (
+        "plan (default): model plan"
+        in run("routes", "show", "--model-repository", repository).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("r plan,half", "Input 'X' differs: 'plan' takes FP32 [-1, 3, 224], and 'half' takes FP16"),
+        ("r onnx,plan,small", "'plan' takes FP32 [-1, 3, 224], and 'small' takes FP32 [-1, 3, 96]"),
+        ("r plan,named", "Input 'images' differs: 'named' needs it, and 'plan' takes X"),
+        ("r plan,stateful", "'stateful' keeps sessions and 'plan' does not"),
+        ("r stream", "decoupled"),
+        ("r bare", "pass --url"),
+        ("r broken", "config.pbtxt: 1:17"),
+        ("r onxx", "the nearest is 'onnx'"),
+        ("half plan", "already exists"),
+        ("../r plan", "cannot be used"),
+        ("r bytes --fill=-1", "-1 does not fit an output of TYPE_UINT8"),
+        ("r plan --fuse y", "unknown output 'y'"),
+        ("r plan --postprocess named", "No earlier stage gives 'named' its input 'images'"),
+        ("r plan --postprocess half", "Tensor 'X' differs: 'half' takes FP16"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(repository, arguments, cause):
+    before = contents(repository)
+    name, models, *options = arguments.split()
+    done = run("new", name, "--model-repository", repository, "--models", models, *options)
+    [line] = done.stderr.splitlines()
+    assert cause in line
+    assert (done.returncode, contents(repository)) == (1, before)
+
+
+def test_a_server_supplies_the_configs_that_are_not_on_disk(toy_server, tmp_path):
+    (tmp_path / "a").mkdir()
+    toys.new(tmp_path, "r", "a", "--url", toy_server.url)
+    assert "a: {model: a, max_rows: 4}" in (tmp_path / "r.routes.yaml").read_text()

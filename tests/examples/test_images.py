@@ -1,0 +1,52 @@
+"""The photographs are scikit-image's: a cat and a cup of coffee, both CC0."""
+
+import json
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from PIL import Image
+from tritonclient.utils import InferenceServerException
+
+from tests.support.pages import encode
+
+pytestmark = [pytest.mark.large, pytest.mark.timeout(900)]
+
+
+def photograph(name):
+    return (files("skimage") / "data" / f"{name}.png").read_bytes()
+
+
+def ask(server, model, parameters=None, **inputs):
+    reply = server.infer(model, {k: np.array(v, object) for k, v in inputs.items()}, parameters)
+    return json.loads(reply.as_numpy("RESULT").item())["rows"]
+
+
+@pytest.mark.parametrize("models", ["resnet18", "resnet50", "resnet18,resnet50"])
+def test_either_network_or_both(server, models):
+    before = [server.statistics(name)[1] for name in ("prepare", "resnet18", "resnet50")]
+    images = [photograph("chelsea"), photograph("coffee")]
+    cat, coffee = ask(server, "classify_pipeline", {"models": models}, IMAGE=images)
+    assert "cat" in cat["labels"][0]["label"]
+    assert coffee["labels"][0]["label"] == "espresso"
+    assert cat["models"] == models.split(",")
+    after = [server.statistics(name)[1] for name in ("prepare", "resnet18", "resnet50")]
+    assert np.subtract(after, before).tolist() == [1, 2 * ("18" in models), 2 * ("50" in models)]
+
+
+def test_the_cascade_passes_on_only_the_hard_image(server):
+    images = [encode(Image.new("RGB", (300, 200), "grey")), photograph("coffee")]
+    rows = ask(server, "classify_pipeline", IMAGE=images)
+    assert [row["models"] for row in rows] == [["resnet50"], ["resnet18"]]
+
+
+def test_one_endpoint_takes_an_image_or_a_text(server):
+    [image] = ask(server, "multimodal", {"top_k": 1}, IMAGE=[photograph("coffee")])
+    [text] = ask(server, "multimodal", TEXT=["What a lovely cup of coffee."])
+    assert [each["label"] for each in image["labels"]] == ["espresso"]
+    assert text["labels"][0]["label"] == "POSITIVE"
+    with pytest.raises(
+        InferenceServerException, match=r"IMAGE\[0\]: the file is not an image"
+    ) as caught:
+        ask(server, "multimodal", IMAGE=[b"junk"])
+    assert caught.value.status() == "StatusCode.INVALID_ARGUMENT"

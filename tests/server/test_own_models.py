@@ -1,0 +1,185 @@
+"""Routers that `router-bls new` wrote for a user's models, under plain `tritonserver`."""
+
+import json
+
+import numpy as np
+import pytest
+import tritonclient.grpc as grpc
+from tritonclient.utils import InferenceServerException
+
+from router_bls.tensors import BFLOAT16, numpy_type
+from tests.support import servers, toys
+from tests.support.docs import block
+from tests.support.toys import add_code, declare, new
+
+TYPES = [
+    *("BOOL", "FP16", "BF16", "FP32", "FP64", "STRING"),
+    *(f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)),
+]
+STAGE = """
+import numpy as np
+from router_bls.models import Stage
+
+class TritonPythonModel(Stage):
+    def prepare(self):
+        pass
+
+    def process(self, inputs, parameters):
+        return %s
+"""
+X = np.arange(10, dtype=np.int32).reshape(-1, 1)
+
+
+def add_classifier(repository, name, labels, scores):
+    config = "max_batch_size: 4\n" + declare("input", X="INT32 1")
+    config += declare("output", P=f'FP32 {len(labels)} label_filename: "labels.txt"')
+    add_code(
+        repository, name, config, STAGE % f'{{"P": np.float32([{scores}] * len(inputs["X"]))}}'
+    )
+    (repository / name / "labels.txt").write_text("\n".join(labels) + "\n")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("own")
+    models = scratch / "models"
+    toys.add_toy(models, "a")
+    toys.add_toy(models, "b")
+    new(models, "pick", "a,b")
+
+    for name in ("all1", "all2"):
+        toys.add_echo(models, name, 2, **{kind: f"{kind} 3" for kind in TYPES})
+    new(models, "types", "all1,all2", "--fill", "7")
+
+    toys.add_echo(models, "whole1", 0, M="FP32 -1,2", V="INT64 -1")
+    toys.add_echo(models, "whole2", 0, M="FP32 -1,2")
+    new(models, "whole", "whole1,whole2")
+    toys.add_echo(models, "batched", 2, M="FP32 2")
+    new(models, "mixed", "batched,whole2")
+
+    twice = declare("input", X="INT32 -1,1") + declare("output", X="INT32 -1,1", N="INT64 1")
+    add_code(
+        models, "twice", twice, STAGE % '{"X": inputs["X"] * 2, "N": np.array([len(inputs["X"])])}'
+    )
+    total = declare("input", **{"a.Y": "INT32 -1,1", "b.Y": "INT32 -1,1"}) + declare(
+        "output", SUM="INT32 -1,1"
+    )
+    add_code(models, "total", total, STAGE % '{"SUM": inputs["a.Y"] + inputs["b.Y"]}')
+    new(models, "summed", "a,b", "--preprocess", "twice", "--postprocess", "total")
+    new(models, "prepared", "a,b", "--preprocess", "twice")
+
+    add_classifier(models, "pets", ["cat", "dog"], [0.6, 0.4])
+    add_classifier(models, "wild", ["fox", "dog", "cat"], [0.1, 0.8, 0.1])
+    new(models, "animal", "pets,wild", "--fuse", "P")
+    (models / "animal_fuse" / "1" / "model.py").write_text(block("python", "def surest"))
+    with servers.plain(models, scratch, "pick") as running:
+        yield running
+
+
+def outputs(server, model, tensors, wanted=(), **parameters):
+    asked = [grpc.InferRequestedOutput(name) for name in wanted] or None
+    reply = server.infer(model, tensors, parameters, outputs=asked)
+    return {out.name: reply.as_numpy(out.name) for out in reply.get_response().outputs}
+
+
+@pytest.mark.parametrize("over", ["grpc", "http"])
+def test_existing_callers_change_only_the_model_name(server, over):
+    direct, routed = (server.infer(model, {"X": X[:3]}, over=over) for model in ("a", "pick"))
+    for name in ("Y", "SCORE", "BY"):
+        np.testing.assert_array_equal(routed.as_numpy(name), direct.as_numpy(name), strict=True)
+
+
+def test_one_chosen_model_answers_under_its_own_names_whatever_the_batch(server):
+    found = outputs(server, "pick", {"X": X}, models="b")
+    assert set(found) == {"Y", "SCORE", "BY", "SEEN", "REPORT"}
+    assert (found["Y"] == 2 * X).all()
+    assert set(found["BY"].ravel()) == {b"b:1"}
+    assert set(outputs(server, "pick", {"X": X}, ["b.Y", "a.Y"], models="b")) == {"b.Y"}
+
+
+def test_several_models_answer_apart(server):
+    found = outputs(server, "pick", {"X": X}, models="a,b")
+    assert "Y" not in found
+    assert (found["a.BY"][0], found["b.BY"][0]) == (b"a:1", b"b:1")
+    with pytest.raises(InferenceServerException, match=r"bad_input.*several were chosen.*a\.Y"):
+        outputs(server, "pick", {"X": X}, ["Y"], models="a,b")
+
+
+def test_a_partial_result_is_apart_and_says_so(server):
+    with toys.making(server, "b", "fail"):
+        found = outputs(server, "pick", {"X": X[:1]}, models="a,b", need=1)
+    assert set(found) & {"Y", "a.Y", "b.Y"} == {"a.Y"}
+    assert json.loads(found["REPORT"].item())["partial"]
+
+
+def test_unchosen_outputs_can_be_filled_and_every_datatype_passes(server):
+    values = np.arange(15).reshape(5, 3)
+    sent = {kind: values.astype(numpy_type(kind)) for kind in TYPES}
+    sent["STRING"] = np.array([[b"\xff\0", b"", b"%d" % row] for row in range(5)], object)
+    assert sent["BF16"].dtype == BFLOAT16
+    found = outputs(server, "types", sent, models="all2")
+    for kind, tensor in sent.items():
+        for name in (f"{kind}_out", f"all2.{kind}_out"):
+            np.testing.assert_array_equal(found[name], tensor, strict=True)
+        filled = np.full((5, 3), b"" if kind == "STRING" else 7, tensor.dtype)
+        np.testing.assert_array_equal(found[f"all1.{kind}_out"], filled, strict=True)
+
+
+@pytest.mark.parametrize("rows", [3, 0])
+def test_non_batching_models_get_the_request_whole(server, rows):
+    sent = {"M": np.ones((rows, 2), np.float32), "V": np.arange(7)}
+    found = outputs(server, "whole", sent, models="whole1,whole2")
+    assert found["whole1.V_out"].tolist() == list(range(7))
+    assert found["whole2.M_out"].shape == (rows, 2)
+    assert outputs(server, "whole", {"M": sent["M"]}, models="whole2")["BY"].tolist() == [b"whole2"]
+
+
+def test_batching_and_non_batching_models_share_a_router(server):
+    rows = np.arange(10, dtype=np.float32).reshape(5, 2)
+    found = outputs(server, "mixed", {"M": rows}, models="batched,whole2")
+    assert found["batched.M_out"].tolist() == found["whole2.M_out"].tolist() == rows.tolist()
+
+
+def test_buckets_by_size_give_one_tensor_in_the_rows_order_also_under_a_redefined_name(server):
+    buckets = "{switch: {tensor: X}, up_to: {4: {model: a}}, else: b}"
+    before = server.routes.read_text()
+    server.set_routes(toys.routes(a=buckets, b="{model: b}"))
+    shuffled = X[[9, 0, 5, 4, 7, 1, 2, 8, 3, 6]]
+    found = outputs(server, "pick", {"X": shuffled}, models="a")
+    assert (found["Y"] == 2 * shuffled).all()
+    assert found["BY"].ravel().tolist() == [b"a:1" if x <= 4 else b"b:1" for x in shuffled.ravel()]
+    assert (outputs(server, "pick", {"X": shuffled}, models="a,b")["a.BY"] == found["BY"]).all()
+    server.set_routes(before)
+
+
+def test_the_three_stage_ensemble(server):
+    before = server.statistics("twice")[0]
+    both = outputs(server, "summed_pipeline", {"X": X}, models="a,b")
+    assert (both["SUM"].tolist(), both["N"].tolist()) == ((8 * X).tolist(), [10])
+    assert server.statistics("twice")[0] == before + 1
+    assert (outputs(server, "summed_pipeline", {"X": X}, models="b")["SUM"] == 4 * X).all()
+    assert (outputs(server, "prepared_pipeline", {"X": X}, models="b")["Y"] == 4 * X).all()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "expected"),
+    [
+        ({}, {"dog": 0.6, "cat": 0.35, "fox": 0.1}),
+        ({"top_k": 1}, {"dog": 0.6}),
+        ({"threshold": 0.3}, {"dog": 0.6, "cat": 0.35}),
+        ({"fusion": "vote"}, {"dog": 0.5, "cat": 0.5}),
+        ({"fusion": "surest"}, {"dog": 0.8, "fox": 0.1, "cat": 0.1}),
+        ({"models": "pets"}, {"cat": 0.6, "dog": 0.4}),
+    ],
+)
+def test_classifiers_with_different_labels_are_fused(server, parameters, expected):
+    found = outputs(server, "animal_pipeline", {"X": X}, **{"models": "pets,wild", **parameters})
+    rows = json.loads(found["RESULT"].item())["rows"]
+    assert len(rows) == 10
+    assert [(each["label"], each["score"]) for each in rows[9]["labels"]] == list(expected.items())
+
+
+def test_tritons_classification_extension_still_gives_labels(server):
+    asked = [grpc.InferRequestedOutput("wild.P", class_count=1)]
+    reply = server.infer("animal", {"X": X[:2]}, {"models": "wild"}, outputs=asked)
+    assert [text.split(b":")[-1] for text in reply.as_numpy("wild.P").ravel()] == [b"dog"] * 2

@@ -1,0 +1,23 @@
+import re
+import subprocess
+
+from tests.support.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
+def block(language, mark):
+    [code] = [each for each in blocks(language) if mark in each]
+    return code
+
+
+def output_of(interpreter, language, mark, server):
+    """Runs a block unchanged, but for the ports if the server is not on the default ones."""
+    code = block(language, mark)
+    code = code.replace(":8000", f":{server.ports.http}").replace(":8001", f":{server.ports.grpc}")
+    return subprocess.check_output([interpreter, "-c", code], cwd=ROOT, text=True)
