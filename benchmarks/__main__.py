@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from benchmarks import ocr, padding
+from benchmarks import ocr, padding, routing
 from router_bls.errors import RouterError, SetupError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(ocr.ocr)
 app.command()(padding.padding)
+app.command()(routing.routing)
 
 
 try:

@@ -9,7 +9,7 @@ from statistics import median
 
 import psutil
 
-from router_bls.cores import usable_cores
+from router_bls.machine import usable_cores
 
 
 @contextmanager

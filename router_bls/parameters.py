@@ -45,8 +45,8 @@ class Parameters:
             raise self._wrong(name, f"a whole number from {low} to {high}")
         return int(number)
 
-    def flag(self, name: str) -> bool:
-        word = str(self.values.get(name, False)).strip().lower()
+    def flag(self, name: str, default: bool = False) -> bool:
+        word = str(self.values.get(name, default)).strip().lower()
         if word not in ("true", "false", "1", "0"):
             raise self._wrong(name, "true or false")
         return word in ("true", "1")

@@ -13,6 +13,7 @@ from router_bls.errors import SetupError
 
 ROUTES_VARIABLE = "ROUTER_BLS_ROUTES"
 ROUTES_SUFFIX = ".routes.yaml"
+CONFIG = "config.pbtxt"
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,10 @@ class Config:
 
 
 class Repository:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, profile: str | None = None) -> None:
+        """A model's config under `profile`, where it has one, stands in for its config.pbtxt."""
         self.folder = folder.absolute()
+        self.profile = profile
         self._configs: dict[str, tuple[int, Config | str]] = {}
 
     @classmethod
@@ -54,9 +57,11 @@ class Repository:
 
     def config(self, model: str) -> Config | None:
         """A model's config as it is on disk now, if it has a readable one."""
-        path = f"{self.folder}/{model}/config.pbtxt"
+        path = f"{self.folder}/{model}/{CONFIG}"  # pathlib is slow, and this runs for every call
+        if self.profile and (named := self.profile_file(model, self.profile)).exists():
+            path = str(named)
         try:
-            stamp = os.stat(path).st_mtime_ns  # noqa: PTH116 (runs for every call)
+            stamp = os.stat(path).st_mtime_ns  # noqa: PTH116
         except OSError:
             return None
         if model not in self._configs or self._configs[model][0] != stamp:
@@ -66,10 +71,26 @@ class Repository:
 
     def fault(self, model: str) -> str:
         """Why a model's config cannot be read."""
-        return str(_read_config(self.folder / model / "config.pbtxt"))
+        return str(_read_config(self.folder / model / CONFIG))
+
+    def whole_config(self, model: str) -> Any:
+        """A model's config.pbtxt, if it has one, for writing out again with nothing lost."""
+        path = self.folder / model / CONFIG
+        try:
+            return text_format.Parse(path.read_text("utf-8-sig"), ModelConfig())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, text_format.ParseError) as error:
+            raise SetupError(f"Cannot rewrite the config of {model!r}: {error}") from error
+
+    def profile_file(self, model: str, profile: str) -> Path:
+        return self.folder / model / "configs" / f"{profile}.pbtxt"
+
+    def profile_files(self, profile: str = "*") -> list[Path]:
+        return sorted(self.folder.glob(f"*/configs/{profile}.pbtxt"))
 
     def configs(self) -> dict[str, Config]:
-        models = (path.parent.name for path in self.folder.glob("*/config.pbtxt"))
+        models = (path.parent.name for path in self.folder.glob(f"*/{CONFIG}"))
         return {model: config for model in models if (config := self.config(model))}
 
     def routers(self) -> list[str]:
@@ -98,6 +119,10 @@ def leading_to(router: str, configs: Mapping[str, Config]) -> frozenset[str]:
     while more := {name for name, config in configs.items() if config.calls & found} - found:
         found |= more
     return frozenset(found)
+
+
+def config_text(config: Any) -> str:
+    return text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
 
 
 def _read_config(path: Path) -> Config | str:

@@ -12,7 +12,6 @@ from router_bls.backend.stage import Stage
 from router_bls.errors import RouterError
 from router_bls.packing import unpack
 from router_bls.parameters import Parameters
-from router_bls.repository import Repository
 from router_bls.routes.answers import Answer
 from router_bls.tensors import Tensors, bytes_tensor
 
@@ -32,7 +31,7 @@ class FuseClasses(Stage):
 
     def labels(self, model: str) -> Sequence[str] | None:
         """A model's class names, from its `label_filename`. With none, they are numbers."""
-        repository = Repository(self.instance.folder.parent)
+        repository = self.instance.repository
         config = repository.config(model)
         for output in config.proto.output if config else ():
             if output.name == self._output and output.label_filename:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import triton_python_backend_utils as pb_utils
 
+from router_bls.repository import Repository
+
 _DEFAULT_POOL = 32
 _KEPT_FOR_RESPONSES = 4
 
@@ -19,6 +21,7 @@ class Instance:
         self.config = json.loads(args["model_config"])
         self.folder = Path(args["model_repository"]).absolute()
         self.version_folder = self.folder / args["model_version"]
+        self.repository = Repository(self.folder.parent, _server_option("--model-config-name"))
         on_gpu = args["model_instance_kind"] == "GPU"
         self.gpu = int(args["model_instance_device_id"]) if on_gpu else None
 
@@ -36,9 +39,14 @@ def call_places() -> int:
     Each call holds a thread of the backend's pool, whose size shows only on the server's
     command line.
     """
+    size = int(_server_option("python,thread-pool-size") or _DEFAULT_POOL)
+    return max(1, size - _KEPT_FOR_RESPONSES)
+
+
+def _server_option(name: str) -> str | None:
     try:
-        command = Path(f"/proc/{os.getppid()}/cmdline").read_bytes()
+        command = os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes())
     except OSError:
-        command = b""
-    sizes = re.findall(rb"python,thread-pool-size=(\d+)", command)
-    return max(1, (int(sizes[-1]) if sizes else _DEFAULT_POOL) - _KEPT_FOR_RESPONSES)
+        return None
+    values: list[str] = re.findall(f"{name}[=\0]([^\0]+)", command)
+    return values[-1] if values else None

@@ -10,7 +10,6 @@ from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import BlsTransport
 from router_bls.outputs import Outputs
-from router_bls.repository import Repository
 from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.job import Request
 from router_bls.routes.live import POLL_SECONDS
@@ -25,7 +24,7 @@ class Router(Deferred):
 
     def prepare(self) -> None:
         name, config = self.instance.model, self.instance.config
-        repository = Repository(self.instance.folder.parent)
+        repository = self.instance.repository
         self._whole = self.instance.setting("rows") == "none"
         self._routes = live_routes(repository, name)
         self._transport = BlsTransport(name, repository, whole=self._whole)

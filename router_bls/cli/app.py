@@ -2,7 +2,7 @@
 
 import typer
 
-from router_bls.cli import new, ocr, routes, serve, weights
+from router_bls.cli import new, ocr, routes, serve, tune, weights
 
 app = typer.Typer(
     help="Dynamic model routing for NVIDIA Triton Inference Server.",
@@ -13,5 +13,6 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(ocr.ocr)
 app.command()(new.new)
+app.command()(tune.tune)
 app.add_typer(weights.app, name="weights")
 app.add_typer(routes.app, name="routes")

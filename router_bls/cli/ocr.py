@@ -14,9 +14,10 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from router_bls.cli.common import JsonOption, WeightsOption, print_json, ready_weights, stderr
 from router_bls.cli.draw import draw_boxes
+from router_bls.cli.files import files_in, shown
 from router_bls.client import Client, Options, Result
 from router_bls.client.failures import Unreachable
-from router_bls.errors import BadInput, RouterError, SetupError
+from router_bls.errors import BadInput, RouterError
 from router_bls.launcher.server import Ports, Settings, running
 from router_bls.parameters import Parameters
 from router_bls.repository import Repository
@@ -42,7 +43,7 @@ def ocr(
     ] = None,
 ) -> None:
     """Read the text in images. A bad file is reported, and the rest are still read."""
-    files = _files(paths)
+    files = files_in(paths)
     failed = False
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(_IN_FLIGHT)
@@ -63,27 +64,10 @@ def ocr(
                     raise  # every file would fail the same way
                 failed = True
                 cause = error.strerror if isinstance(error, OSError) else str(error)
-                stderr.print(f"router-bls: {_shown(file)}: {cause}")
+                stderr.print(f"router-bls: {shown(file)}: {cause}")
                 if as_json:
                     print_json({"file": str(file), "error": cause})
     raise typer.Exit(failed)
-
-
-def _files(paths: Sequence[Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in paths:
-        if path.is_dir():
-            found = (file for file in sorted(path.rglob("*")) if file.is_file())
-            files += [file for file in found if not _is_hidden(file.relative_to(path))]
-        else:
-            files.append(path)
-    if not any(file.exists() for file in files):
-        raise SetupError(f"No files to read in {', '.join(map(_shown, paths))}.")
-    return files
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
 
 
 @contextmanager
@@ -131,7 +115,7 @@ def _show(file: Path, result: Result, *, as_json: bool, titled: bool) -> None:
     if as_json:
         print_json({"file": str(file), **result.model_dump(mode="json", exclude_unset=True)})
     elif titled:
-        print(f"==> {_shown(file)} <==\n{result.text}\n")
+        print(f"==> {shown(file)} <==\n{result.text}\n")
     elif result.text:
         print(result.text)
 
@@ -141,9 +125,4 @@ def _save_drawing(file: Path, result: Result, folder: Path) -> None:
     names = (f"{file.stem}.boxes{f'.{n}' if n > 1 else ''}.png" for n in count(1))
     target = next(folder / name for name in names if not (folder / name).exists())
     draw_boxes(file.read_bytes(), result).save(target, compress_level=1)
-    stderr.print(f"Drew {_shown(target)}")
-
-
-def _shown(path: Path) -> str:
-    """A name with a line break or an escape code in it must not reach the terminal as one."""
-    return str(path) if str(path).isprintable() else ascii(str(path))
+    stderr.print(f"Drew {shown(target)}")

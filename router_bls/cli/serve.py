@@ -1,7 +1,8 @@
 """`router-bls serve`."""
 
 import sys
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +17,10 @@ from router_bls.cli.common import (
     stderr,
 )
 from router_bls.errors import SetupError
+from router_bls.launcher.autoscale import Autoscaler
+from router_bls.launcher.control import Control
 from router_bls.launcher.server import Ports, Settings, running
+from router_bls.repository import Repository
 from router_bls.weights.folder import weights_folder
 
 Port = Annotated[int, typer.Option(min=1, max=65535, metavar="N")]
@@ -33,19 +37,41 @@ def serve(
     http_port: Port = 8000,
     grpc_port: Port = 8001,
     metrics_port: Port = 8002,
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use the configs that `tune` wrote.")
+    ] = None,
+    cache_mb: Annotated[
+        int, typer.Option(min=0, max=1 << 20, metavar="N", help="The cache's size; 0 for none.")
+    ] = 256,
+    autoscale: Annotated[
+        bool, typer.Option("--autoscale", help="Let instance counts follow the load.")
+    ] = False,
+    min_instances: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: each model's own count.")
+    ] = None,
+    max_instances: Annotated[int, typer.Option(min=1, metavar="N")] = 4,
 ) -> None:
     """Run Triton until Ctrl-C."""
-    repository, ports = repository_at(model_repository), Ports(http_port, grpc_port, metrics_port)
-    settings = Settings(repository, ports, weights_folder(), routes, host)
+    if (min_instances or 0) > max_instances:
+        raise SetupError("--min-instances is more than --max-instances.")
+    repository = Repository(repository_at(model_repository).folder, profile)
+    ports = Ports(http_port, grpc_port, metrics_port)
+    settings = Settings(repository, ports, weights_folder(), routes, host, cache_mb)
     settings.check()
     settings = replace(settings, weights=ready_weights(repository, weights))
     stderr.print(f"Loading and warming up the models in {repository.folder}")
-    with running(settings) as server:
+    with running(settings) as server, closing(Control(settings.address(grpc_port))) as control:
         server.log.follow(_relay)
         http, grpc, metrics = map(settings.address, ports)
         stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
+        bounds = min_instances, max_instances
+        scaler = autoscale and Autoscaler(control, repository, server.process.pid, bounds, _relay)
         try:
-            code = server.process.wait()
+            while (code := server.process.poll()) is None:
+                time.sleep(1)
+                with suppress(SetupError):  # a model that is loading, or a server that is ending
+                    if scaler:
+                        scaler.look()
         except KeyboardInterrupt:
             server.log.mute()
             return

@@ -29,6 +29,7 @@ class Options(RouteOptions, total=False):
     min_confidence: float | None
     fusion: Literal["best", "vote", "first"] | None
     candidates: bool | None
+    cache: bool | None
 
 
 class _Base:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router_bls.errors import SetupError
+from router_bls.errors import SetupError, unknown
 from router_bls.launcher.checks import check_numpy, check_port
 from router_bls.launcher.log import Log
 from router_bls.launcher.triton import find_triton
@@ -49,6 +49,7 @@ class Settings:
     weights: Path
     routes: Path | None = None
     host: str = "127.0.0.1"
+    cache_mb: int = 0
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
@@ -59,6 +60,9 @@ class Settings:
             raise SetupError("The HTTP, gRPC and metrics ports must differ.")
         for name, port in self.ports._asdict().items():
             check_port(self.host, port, f"--{name}-port")
+        profiles = {file.stem for file in self.repository.profile_files()}
+        if (profile := self.repository.profile) is not None and profile not in profiles:
+            raise SetupError(f"Cannot use {unknown('profile', profile, profiles)}.")
         routers = self.repository.routers()
         if len({self.repository.routes_file(name, self.routes) for name in routers}) < len(routers):
             raise SetupError(
@@ -116,6 +120,7 @@ def _shell_safe(folder: Path, scratch: Path) -> Path:
 
 def _flags(settings: Settings, shared_memory_prefix: str) -> list[str]:
     host = settings.address(0).removesuffix(":0")
+    profile = settings.repository.profile
     return [
         "--model-control-mode=explicit",
         "--load-model=*",
@@ -125,6 +130,8 @@ def _flags(settings: Settings, shared_memory_prefix: str) -> list[str]:
         f"--http-address={settings.host}",
         f"--metrics-address={settings.host}",
         f"--grpc-address={host}",
+        *[f"--cache-config=local,size={settings.cache_mb << 20}"] * bool(settings.cache_mb),
+        *[f"--model-config-name={profile}"] * bool(profile),
     ]
 
 

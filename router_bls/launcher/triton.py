@@ -28,7 +28,14 @@ def find_triton(scratch: Path) -> Triton:
         binary = Path(home, "bin", "tritonserver")
         if not os.access(binary, os.X_OK):
             raise SetupError(f"{HOME_VARIABLE} is {home}, which has no bin/tritonserver.")
-        return Triton([str(binary), f"--backend-directory={home}/backends"], environment)
+        return Triton(
+            [
+                str(binary),
+                f"--backend-directory={home}/backends",
+                f"--cache-directory={home}/caches",
+            ],
+            environment,
+        )
     return _from_wheel(scratch, environment)
 
 
@@ -47,7 +54,10 @@ def _from_wheel(scratch: Path, environment: dict[str, str]) -> Triton:
     environment = _prepend(environment, "LD_LIBRARY_PATH", *libraries)
     check_stub(stub, environment)
     binary = home / "bin" / "tritonserver"
-    return Triton([str(binary), f"--backend-directory={backend.parent}"], environment)
+    return Triton(
+        [str(binary), f"--backend-directory={backend.parent}", f"--cache-directory={home}/caches"],
+        environment,
+    )
 
 
 def _prepend(environment: dict[str, str], name: str, *folders: Path) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What a model asks of an engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from router_bls.tensors import Array
@@ -19,4 +19,6 @@ class Network(Protocol):
         """Pay now for the kernels that these shapes need."""
 
 
-Compiler = Callable[[bytes], Network]
+class Compiler(Protocol):
+    def __call__(self, graph: bytes, specimens: Sequence[Array] = ()) -> Network:
+        """With specimens of its input, the graph runs at low precision: int8, or FP16 on a GPU."""

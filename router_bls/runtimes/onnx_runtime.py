@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from router_bls.cores import usable_cores
+import onnx
+
+from router_bls.machine import usable_cores
 from router_bls.tensors import Array
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
@@ -20,7 +22,7 @@ class NoCuda(Exception):
 class OnnxRuntimeNetwork:
     batches = True
 
-    def __init__(self, graph: bytes, gpu: int | None) -> None:
+    def __init__(self, graph: bytes, specimens: Sequence[Array] = (), *, gpu: int | None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = usable_cores()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -31,6 +33,7 @@ class OnnxRuntimeNetwork:
             onnxruntime.preload_dlls()
             # The default search benchmarks every convolution again for each new shape.
             providers.insert(0, (CUDA, {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC"}))
+        graph = _in_fp16(graph) if specimens else graph
         self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
         if gpu is not None and CUDA not in self._session.get_providers():
             raise NoCuda("ONNX Runtime could not start its CUDA provider")
@@ -41,3 +44,13 @@ class OnnxRuntimeNetwork:
 
     def warm_up(self, inputs: Sequence[Array]) -> None:
         self.run(inputs)
+
+
+def _in_fp16(graph: bytes) -> bytes:
+    from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
+
+    # A layer norm's squares can overflow, and TopK is on the default list already.
+    kept = [*DEFAULT_OP_BLOCK_LIST, "Pow", "ReduceMean", "Sqrt"]
+    model = onnx.load_model_from_string(graph)
+    halved = convert_float_to_float16(model, keep_io_types=True, op_block_list=kept)
+    return bytes(halved.SerializeToString())

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from router_bls.cores import usable_cores
+from router_bls.machine import usable_cores
+from router_bls.runtimes.quantise import quantised
 from router_bls.tensors import Array
 
 # Importing OpenVINO's model converter sends a usage event. OpenVINO loads well without it.
@@ -19,9 +20,13 @@ _MAX_STREAMS = 8
 class OpenVinoNetwork:
     batches = False
 
-    def __init__(self, graph: bytes, *, small_inputs: bool) -> None:
+    def __init__(
+        self, graph: bytes, specimens: Sequence[Array] = (), *, small_inputs: bool
+    ) -> None:
         """Small inputs run side by side, a core each; a large one gets every core."""
         core = openvino.Core()
+        if specimens:
+            graph = quantised(graph, lambda probe: _run_once(core, probe, specimens))
         cores = usable_cores()
         bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         streams = min(cores, _MAX_STREAMS) if small_inputs else 1
@@ -31,6 +36,7 @@ class OpenVinoNetwork:
             "NUM_STREAMS": streams,
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,  # several models share these cores
+            "CPU_DENORMALS_OPTIMIZATION": True,  # softmax and sigmoid make many, which are slow
         }
         compiled = core.compile_model(core.read_model(graph, b""), "CPU", settings)
         self._queue = openvino.AsyncInferQueue(compiled, streams)
@@ -47,6 +53,16 @@ class OpenVinoNetwork:
     def warm_up(self, inputs: Sequence[Array]) -> None:
         for pixels in inputs:
             self.run([pixels] * len(self._queue))
+
+
+def _run_once(core: Any, graph: bytes, inputs: Sequence[Array]) -> list[list[Array]]:
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": usable_cores(),
+        "ENABLE_CPU_PINNING": False,
+    }
+    compiled = core.compile_model(core.read_model(graph, b""), "CPU", settings)
+    return [list(compiled([pixels]).values()) for pixels in inputs]
 
 
 def _collect(request: Any, outputs: list[Array]) -> None:

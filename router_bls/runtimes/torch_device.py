@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from router_bls.cores import usable_cores
 from router_bls.errors import SetupError
+from router_bls.machine import usable_cores
 
 
 def torch_device(gpu: int | None, warn: Callable[[str], None]) -> str:

@@ -6,8 +6,11 @@ from preprocess_ensemble.boxes import Thresholds
 from preprocess_ensemble.detect import find_lines
 from router_bls.runtimes.graph import Graph
 from router_bls.runtimes.network import Compiler
+from router_bls.targets import specimens
+from router_bls.targets.heads import fold_upsampling
 from router_bls.tensors import Array
 from router_bls.weights.folder import Weights
+from router_bls.weights.manifest import Manifest
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -15,12 +18,14 @@ _USUAL_PAGES = ((1754, 1240), (1650, 1275), (1080, 1920))  # A4, US Letter, a sc
 
 
 class Detector:
-    def __init__(self, weights: Weights, compile_graph: Compiler) -> None:
+    def __init__(self, weights: Weights, manifest: Manifest, compile_graph: Compiler) -> None:
         settings = weights.post_process("thresh", "box_thresh", "unclip_ratio")
         self._thresholds = Thresholds(*map(float, settings))
-        graph = Graph(weights.graph)
+        graph = Graph.read(weights.graph)
         graph.take_pixels(_IMAGENET_MEAN, _IMAGENET_DEVIATION)
-        self._network = compile_graph(graph.serialised())
+        fold_upsampling(graph)
+        low = specimens.pages() if manifest.precision == "low" else ()
+        self._network = compile_graph(graph.serialised(), low)
 
     def warm_up(self) -> None:
         for size in _USUAL_PAGES:

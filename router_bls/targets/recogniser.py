@@ -9,13 +9,16 @@ from preprocess_ensemble.crop import LINE_HEIGHT
 from router_bls.errors import SetupError
 from router_bls.runtimes.graph import Graph
 from router_bls.runtimes.network import Compiler
+from router_bls.targets import specimens
 from router_bls.targets.alphabet import decode, latin_classes
+from router_bls.targets.heads import Classifier
 from router_bls.targets.widths import OVERLAP, WIDTHS, group_by_width, join_windows, plan_windows
 from router_bls.tensors import Array
 from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
 
 _PADDING = 128  # zero, once normalised
+_UNSQUEEZED = 2 * LINE_HEIGHT  # a short line costs little, and has no context to lean on
 _BATCH_COLUMNS = 32768  # bounds a GPU batch's memory
 
 
@@ -24,19 +27,24 @@ class Recogniser:
         [dictionary] = weights.post_process("character_dict")
         self._alphabet = ["", *dictionary, " "]
         self._squeeze = manifest.squeeze
-        graph = Graph(weights.graph)
-        if (classes := graph.count_classes()) != len(self._alphabet):
+        graph = Graph.read(weights.graph)
+        if not (classifier := Classifier.of(graph)):
+            raise SetupError(
+                f"{weights.graph} is not a recogniser: it must end MatMul, Add, Softmax."
+            )
+        if len(classifier.bias) != len(self._alphabet):
             raise SetupError(
                 f"{weights.settings} lists {len(dictionary)} characters, "
-                f"but the graph beside it needs {classes - 2}."
+                f"but the graph beside it needs {len(classifier.bias) - 2}."
             )
         if manifest.classes == "latin":
             kept = latin_classes(self._alphabet)
-            graph.keep_classes(kept)
+            classifier = classifier.keep(kept)
             self._alphabet = [self._alphabet[index] for index in kept]
         graph.take_pixels(mean=[0.5] * 3, deviation=[0.5] * 3)
-        graph.give_best_class()
-        self._network = compile_graph(graph.serialised())
+        classifier.give_best(graph)
+        low = specimens.lines(LINE_HEIGHT) if manifest.precision == "low" else ()
+        self._network = compile_graph(graph.serialised(), low)
 
     def warm_up(self) -> None:
         widest_first = reversed(WIDTHS)  # so that buffers are sized once
@@ -54,7 +62,7 @@ class Recogniser:
         own = crop.shape[1]
         if own < WIDTHS[0]:  # stretching a lone character would change its shape
             return [np.pad(crop, ((0, 0), (0, WIDTHS[0] - own), (0, 0)), constant_values=_PADDING)]
-        count, width = plan_windows(own * self._squeeze)
+        count, width = plan_windows(own - max(0, own - _UNSQUEEZED) * (1 - self._squeeze))
         stride = width - OVERLAP
         line = cv2.resize(crop, (count * stride + OVERLAP, LINE_HEIGHT))
         return [line[:, index * stride : index * stride + width] for index in range(count)]

@@ -17,6 +17,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     weights: str = Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
     revision: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
     classes: Literal["all", "latin"] = "all"
+    precision: Literal["full", "low"] = "full"
     squeeze: float = Field(default=1.0, ge=0.4, le=1.5)
 
     @classmethod

@@ -41,6 +41,7 @@ def test_the_images_steps(tmp_path):
     triton = find_triton(home)
     (home / "bin").mkdir()
     (home / "bin" / "tritonserver").symlink_to(triton.command[0])
+    (home / "caches").symlink_to(Path(triton.command[0]).parent.parent / "caches")
     with servers.served(
         prefix / "models",
         tmp_path,

@@ -1,8 +1,8 @@
 import pytest
 
-from router_bls.cores import cpu_quotas
 from router_bls.errors import SetupError
 from router_bls.launcher.checks import check_numpy, check_python
+from router_bls.machine import cpu_quotas
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,12 @@ from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.errors import SetupError
 from router_bls.runtimes.choose import compile_graph
+from router_bls.runtimes.graph import Graph
 from router_bls.runtimes.onnx_runtime import OnnxRuntimeNetwork
 from router_bls.runtimes.openvino_cpu import OpenVinoNetwork
-from router_bls.targets import alphabet
+from router_bls.targets import alphabet, specimens
 from router_bls.targets.detector import Detector
+from router_bls.targets.heads import Classifier, fold_upsampling
 from router_bls.targets.recogniser import Recogniser
 from router_bls.targets.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
 from router_bls.weights.folder import Weights
@@ -36,28 +38,52 @@ def recogniser(name=V6, engine="openvino", folder=WEIGHTS, **settings):
     return Recogniser(Weights(folder, name), Manifest(weights=name, **settings), ENGINES[engine])
 
 
-def crops_of(data, engine="openvino"):
-    page = decode(data)
-    detector = Detector(Weights(WEIGHTS, "PP-OCRv6_small_det_onnx"), ENGINES[engine])
+def crops_of(data, engine="openvino", **settings):
+    page, name = decode(data), "PP-OCRv6_small_det_onnx"
+    detector = Detector(Weights(WEIGHTS, name), Manifest(weights=name, **settings), ENGINES[engine])
     return crop_lines(page, detector.find(page))
 
 
+@pytest.mark.parametrize("precision", ["full", "low"])
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(engine):
-    crops, reader = crops_of(SAMPLE.read_bytes(), engine), recogniser(engine=engine)
-    reader.warm_up()
+def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(engine, precision):
+    crops = crops_of(SAMPLE.read_bytes(), engine, precision=precision)
+    reader = recogniser(engine=engine, precision=precision)
     together = reader.read(crops + crops[::-1])
     alone = [reader.read([crop])[0] for crop in crops]
     assert sorted(text for text, _ in alone) == sorted(SAMPLE_LINES)
     for batched, single in zip(together, alone + alone[::-1], strict=True):
-        assert batched == (single[0], pytest.approx(single[1], abs=1e-4))
+        assert batched == (single[0], pytest.approx(single[1], abs=1e-3))
+
+
+def plain_and_rewritten(name, rewrite, pixels):
+    graph = Graph.read(Weights(WEIGHTS, name).graph)
+    graph.take_pixels([0.5] * 3, [0.5] * 3)
+    [[plain]] = ENGINES["onnxruntime"](graph.serialised()).run([pixels])
+    rewrite(graph)
+    return plain, ENGINES["onnxruntime"](graph.serialised()).run([pixels])[0]
+
+
+def test_the_detectors_folded_head_gives_the_same_map():
+    page = specimens.pages()[0][:, :128, :192]
+    plain, [folded] = plain_and_rewritten("PP-OCRv6_small_det_onnx", fold_upsampling, page)
+    assert plain.min() < 0.1 < 0.8 < plain.max()
+    np.testing.assert_allclose(folded, plain, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [V6, V4])
+def test_the_best_class_by_blocks_is_the_best_class(name):
+    lines = np.concatenate(specimens.lines(48)[:3])
+    plain, (top, best) = plain_and_rewritten(name, lambda g: Classifier.of(g).give_best(g), lines)
+    assert best.max() > 128
+    np.testing.assert_array_equal(best[..., 0], plain.argmax(axis=2))
+    np.testing.assert_allclose(top[..., 0], plain.max(axis=2), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", [V6, V4])
 def test_a_latin_model_reads_english_and_no_chinese(name):
-    texts = [
-        text for text, _ in recogniser(name, classes="latin").read(crops_of(SAMPLE.read_bytes()))
-    ]
+    reader = recogniser(name, classes="latin", precision="low")
+    texts = [text for text, _ in reader.read(crops_of(SAMPLE.read_bytes()))]
     assert "A pot for two costs 48 yuan." in texts
     assert max("".join(texts)) < "\u3000"
 

@@ -127,7 +127,7 @@ def _started(command, environment, ports, scratch, routes):
 
 
 @contextmanager
-def plain(repository, scratch, router, ports=None, **environment):
+def plain(repository, scratch, router, ports=None, flags=(), **environment):
     """`tritonserver --model-repository`, with no launcher and none of its tuning."""
     triton, ports = find_triton(scratch), ports or Ports.free()
     prefix = f"test_{uuid.uuid4().hex}_"
@@ -136,6 +136,7 @@ def plain(repository, scratch, router, ports=None, **environment):
         f"--model-repository={repository}",
         f"--backend-config=python,shm-region-prefix-name={prefix}",
         *port_flags(ports),
+        *flags,
         *(f"--{name}-address=127.0.0.1" for name in ports._fields),
     ]
     environment = {**triton.environment, "ROUTER_BLS_WEIGHTS": str(WEIGHTS), **environment}
@@ -148,7 +149,7 @@ def plain(repository, scratch, router, ports=None, **environment):
             region.unlink()
 
 
-def served(repository, scratch, router, command=COMMAND, **environment):
+def served(repository, scratch, router, *flags, command=COMMAND, **environment):
     """`router-bls serve`."""
     ports = Ports.free()
     arguments = [
@@ -158,6 +159,7 @@ def served(repository, scratch, router, command=COMMAND, **environment):
         "--weights",
         WEIGHTS,
         *port_flags(ports),
+        *flags,
     ]
     routes = repository / f"{router}.routes.yaml"
     return _started([command, *arguments], {**os.environ, **environment}, ports, scratch, routes)

@@ -1,1 +1,2 @@
 weights: PP-OCRv6_small_det_onnx
+precision: low

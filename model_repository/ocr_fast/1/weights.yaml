@@ -1,2 +1,3 @@
 weights: PP-OCRv6_small_rec_onnx
-squeeze: 0.75  # a quarter fewer columns to compute
+precision: low
+squeeze: 0.65

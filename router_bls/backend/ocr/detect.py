@@ -9,8 +9,7 @@ from router_bls.tensors import Tensors
 
 class Detect(Stage):
     def prepare(self) -> None:
-        weights, _, compiler = ingredients(self.instance, small_inputs=False)
-        self._detector = Detector(weights, compiler)
+        self._detector = Detector(*ingredients(self.instance, small_inputs=False))
         self._detector.warm_up()
         release_scratch_memory()
 

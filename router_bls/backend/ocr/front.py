@@ -7,7 +7,6 @@ from router_bls.backend.deferred import Deferred
 from router_bls.backend.ocr.options import Options
 from router_bls.backend.ticker import Ticker
 from router_bls.errors import Busy, Late
-from router_bls.repository import Repository
 from router_bls.routes.gate import Gate
 from router_bls.routes.job import Request
 from router_bls.routes.live import POLL_SECONDS
@@ -21,7 +20,7 @@ _RESERVE_SHARE, _MAX_RESERVE_SECONDS = 0.1, 0.1
 
 class Front(Deferred):
     def prepare(self) -> None:
-        repository = Repository(self.instance.folder.parent)
+        repository = self.instance.repository
         self._page_model = self.instance.setting("calls")
         self._routes = live_routes(repository, self.instance.setting("router"))
         self._gate = Gate(self.places)

@@ -1,0 +1,152 @@
+"""`router-bls tune`."""
+
+import math
+import re
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import Progress
+
+from router_bls.cli.common import (
+    JsonOption,
+    RepositoryOption,
+    WeightsOption,
+    print_json,
+    ready_weights,
+    repository_at,
+    stderr,
+)
+from router_bls.cli.files import files_in
+from router_bls.errors import SetupError, quoted, unknown
+from router_bls.launcher.control import Control
+from router_bls.launcher.server import Ports, Settings, running
+from router_bls.repository import Repository, leading_to
+from router_bls.tuning.profile import check_replaceable, write_profile
+from router_bls.tuning.report import changes, figures, show, summary
+from router_bls.tuning.rig import Rig, scratch_copy
+from router_bls.tuning.samples import read_samples
+from router_bls.tuning.search import Choice, Goal, Judge, Outcome, Search, Trial
+
+_PASSES = 60  # of load in the budget; a trial makes two, and loading models takes time too
+
+
+def tune(
+    samples: Annotated[list[Path], typer.Argument(metavar="SAMPLE...", help="Files, or folders.")],
+    model_repository: RepositoryOption = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model that callers use.")
+    ] = None,
+    models: Annotated[str | None, typer.Option(metavar="A,B", help="The routes to load.")] = None,
+    goal: Goal = Goal.balanced,
+    p99_ms: Annotated[
+        float | None, typer.Option(min=0, metavar="N", help="A limit on p99.")
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(
+            min=0.01, metavar="N", help="Requests a second, for latency. Default: 60% of capacity."
+        ),
+    ] = None,
+    clients: Annotated[
+        int | None, typer.Option(min=1, max=512, metavar="N", help="Clients, for throughput.")
+    ] = None,
+    budget: Annotated[int, typer.Option(min=5, metavar="SECONDS")] = 600,
+    profile: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the goal.")] = None,
+    plot: Annotated[Path, typer.Option(metavar="FILE", help="A .png or .svg.")] = Path("tune.png"),
+    weights: WeightsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Load-test a scratch copy, and write the best settings as a profile for `serve --profile`."""
+    repository, profile = repository_at(model_repository), profile or goal.value
+    _check_outputs(repository, profile, plot)
+    model = model or _entry(repository)
+    if not (config := repository.config(model)):
+        raise SetupError(f"Cannot call {unknown('model', model, repository.configs())}.")
+    requests = read_samples(files_in(samples), model, config)
+    judge, folder = Judge(goal, p99_ms or math.inf), ready_weights(repository, weights)
+    end = time.monotonic() + budget
+    with ExitStack() as stack:
+        progress = stack.enter_context(
+            Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
+        )
+        bar = progress.add_task("Tuning", total=budget)
+        scratch = scratch_copy(repository, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        settings = Settings(scratch, Ports.free(), folder)
+        settings.check()
+        stack.enter_context(running(settings))
+        control = stack.enter_context(closing(Control(settings.address(settings.ports.grpc))))
+        rig = Rig(control, scratch, model, requests, {"models": models} if models else {})
+        load = rig.survey(budget / _PASSES, clients, rate)
+        durations: list[float] = []
+
+        def measure(choice: Choice) -> Trial:
+            started = time.monotonic()
+            trial = rig.measure(choice, load)
+            durations.append(time.monotonic() - started)
+            progress.update(bar, completed=budget - (end - time.monotonic()))
+            stderr.print(f"{changes(choice, rig.present)}: {figures(trial)}")
+            return trial
+
+        if (first := measure(rig.present)).error:
+            raise SetupError(f"The present settings fail under load: {first.error}")
+        outcome = Search(
+            measure,
+            lambda: (end - time.monotonic()) / max(durations[-3:]),
+            lambda name: _only_routers_call(name, model, repository),
+            judge,
+        ).run(first)
+
+    from router_bls.tuning.plot import plot_trials  # matplotlib is slow to import
+
+    met = judge.allows(outcome.after)
+    chosen = {
+        name: knobs.applied_to(rig.configs[name]) for name, knobs in outcome.after.choice.items()
+    }
+    used = {name: each for name, each in chosen.items() if _belongs(name, outcome)}
+    written = write_profile(repository, profile, used) if met else []
+    print_json(summary(outcome, load, written)) if as_json else show(outcome, load, written)
+    plot_trials(outcome, load.rate, judge.p99_limit_ms, plot)
+    if not met:
+        raise SetupError(
+            f"No settings kept p99 under {p99_ms:g} ms at {load.rate:.3g} requests a second, "
+            "so no profile was written."
+        )
+    stderr.print(f"The plot is {plot}. Use the settings with `serve --profile {profile}`.")
+
+
+def _check_outputs(repository: Repository, profile: str, plot: Path) -> None:
+    if not re.fullmatch(r"\w[\w.-]*", profile):
+        raise SetupError(f"{quoted(profile)} cannot name a profile: use letters, digits, - and _.")
+    if plot.suffix.lower() not in (".png", ".svg") or not plot.parent.is_dir():
+        raise SetupError("--plot must name a .png or .svg file in a folder that exists.")
+    check_replaceable(repository, profile)
+
+
+def _entry(repository: Repository) -> str:
+    """The one model that leads to a router and that no other calls."""
+    configs = repository.configs()
+    called = {name for config in configs.values() for name in config.calls}
+    leading = {name for router in repository.routers() for name in leading_to(router, configs)}
+    entries = sorted((leading or configs.keys()) - called)
+    if len(entries) != 1:
+        raise SetupError(
+            f"Say which model callers use, with --model (one of: {', '.join(entries)})."
+        )
+    return entries[0]
+
+
+def _only_routers_call(name: str, entry: str, repository: Repository) -> bool:
+    """A router splits rows to fit, and an ensemble or a caller does not."""
+    return name != entry and not any(name in each.calls for each in repository.configs().values())
+
+
+def _belongs(model: str, outcome: Outcome) -> bool:
+    """What changed goes in the profile. If nothing did, the busiest model stands for it."""
+    before, after = outcome.before, outcome.after
+    if after is not before:
+        return after.choice[model] != before.choice[model]
+    return model == max(before.choice, key=lambda name: before.usage[name].compute_seconds)

@@ -1,0 +1,60 @@
+"""The cores and memory that this process may really use. In a container, the host's mislead."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0))
+    return max(1, math.ceil(min([cores, *cpu_quotas(Path("/"))])))
+
+
+def memory_room() -> tuple[int, int]:
+    """Bytes that are free, and bytes in all, under whichever limit is nearest."""
+    host = psutil.virtual_memory()
+    return min([(host.available, host.total), *memory_limits(Path("/"))])
+
+
+def cpu_quotas(root: Path) -> Iterator[float]:
+    """The CPU limit, in cores, of each control group that this process is in or under."""
+    for text in _group_files(root, "cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with suppress(ValueError):  # "max"
+            quota, period = map(int, text)
+            if quota > 0:
+                yield quota / period
+
+
+def memory_limits(root: Path) -> Iterator[tuple[int, int]]:
+    """Free and all, for each such group. Cached files that it could drop count as free."""
+    new = ["memory.max", "memory.current", "memory.stat"]
+    old = ["memory.limit_in_bytes", "memory.usage_in_bytes", "memory.stat"]
+    for limit, used, *words in _group_files(root, "memory", new, old):
+        statistics = dict(zip(words[::2], words[1::2], strict=True))
+        cached = statistics.get("total_inactive_file") or statistics.get("inactive_file", "0")
+        if limit != "max":
+            yield int(limit) - int(used) + int(cached), int(limit)
+
+
+def _group_files(
+    root: Path, controller: str, new: list[str], old: list[str]
+) -> Iterator[list[str]]:
+    """The words of some files, at each level. Their names differ between cgroup 2 and 1."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for membership in memberships:
+        _, controllers, name = membership.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+        group = Path(name.lstrip("/"))
+        for level in (group, *group.parents):
+            with suppress(OSError):  # no such level
+                files = old if controllers else new
+                yield " ".join((mount / level / file).read_text() for file in files).split()

@@ -1,0 +1,1 @@
+"""Load-test a repository, and search for better batching settings and instance counts."""
