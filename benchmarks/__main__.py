@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from benchmarks import ocr, padding, routing
+from benchmarks import gpu, ocr, padding, routing, scale
 from router_bls.errors import RouterError, SetupError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command()(ocr.ocr)
 app.command()(padding.padding)
 app.command()(routing.routing)
+app.command()(scale.scale)
+app.command()(gpu.gpu)
 
 
 try:

@@ -32,7 +32,7 @@ class Contender:
 
 def ours(client: Client, server_pid: int, models: str | None) -> Contender:
     def read(data: bytes) -> list[Line]:
-        lines = client.ocr(data, models=models).pages[0].lines
+        lines = client.ocr(data, models=models, cache=False).pages[0].lines
         return [{"text": line.text, "box": line.box} for line in lines]
 
     return Contender(f"router-bls {models or 'default'}", server_pid, partial(run_round, read))

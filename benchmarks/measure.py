@@ -1,4 +1,4 @@
-"""What the benchmarks share: sampling memory, and printing figures with their processor."""
+"""What the benchmarks share: a server, sampling memory, and printing figures."""
 
 import re
 import threading
@@ -9,7 +9,21 @@ from statistics import median
 
 import psutil
 
+from router_bls.cli.common import ready_weights
+from router_bls.client import Client
+from router_bls.launcher.server import CACHE_MB, Ports, Server, Settings, running
 from router_bls.machine import usable_cores
+from router_bls.repository import Repository
+
+
+@contextmanager
+def ocr_server(weights: Path | None, routes: Path | None = None) -> Iterator[tuple[Server, Client]]:
+    """As `serve` runs it."""
+    repository = Repository.bundled()
+    folder = ready_weights(repository, weights)
+    settings = Settings(repository, Ports.free(), folder, routes, cache_mb=CACHE_MB)
+    with running(settings) as server, Client(settings.address(settings.ports.grpc)) as client:
+        yield server, client
 
 
 @contextmanager
@@ -55,5 +69,5 @@ def print_table(method: str, rows: Sequence[Mapping[str, str]]) -> None:
 def _processor() -> str:
     info = Path("/proc/cpuinfo").read_text()
     name = re.search(r"model name\s*: (.*)", info)
-    features = [flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if flag in info]
+    features = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in info]
     return f"{name[1] if name else 'CPU'} ({', '.join(features)}), {usable_cores()} cores"

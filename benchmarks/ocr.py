@@ -10,19 +10,16 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from matplotlib.figure import Figure
 from rich.progress import track
 
 from benchmarks.contenders import ours, peer
 from benchmarks.labelled import LabelledPage, f1_by_group, labelled_pages
 from benchmarks.load import Round
-from benchmarks.measure import memory_samples, print_table, spread
+from benchmarks.measure import memory_samples, ocr_server, print_table, spread
 from benchmarks.peer import PEERS
-from router_bls.cli.common import WeightsOption, ready_weights, stderr
-from router_bls.client import Client
-from router_bls.launcher.server import Ports, Settings, running
-from router_bls.repository import Repository
+from router_bls.cli.common import WeightsOption, stderr
 
-_BASELINE = "RapidOCR"
 _CLIENTS = (1, 2)
 
 
@@ -43,17 +40,15 @@ def ocr(
         list[str] | None, typer.Option(metavar="A,B", help="Also measure this choice. Repeatable.")
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Passes over the pages.")] = 3,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw them.")] = None,
 ) -> None:
     """Read labelled pages with our server and with the peers, taking turns."""
     pages = labelled_pages(folder)
     files = [str(page.file) for page in pages]
-    repository = Repository.bundled()
-    settings = Settings(repository, Ports.free(), ready_weights(repository, weights))
     records: dict[tuple[str, int], Record] = defaultdict(Record)
     with ExitStack() as stack:
         peers = [stack.enter_context(peer(name)) for name in PEERS]
-        server = stack.enter_context(running(settings))
-        client = stack.enter_context(Client(settings.address(settings.ports.grpc)))
+        server, client = stack.enter_context(ocr_server(weights))
         choices = [None, *(models or ())]
         contenders = [*(ours(client, server.process.pid, choice) for choice in choices), *peers]
         for contender in contenders:
@@ -64,13 +59,26 @@ def ocr(
             with memory_samples(contender.processes()) as samples:
                 record.rounds.append(contender.run(files, clients))
             record.peak_bytes = max(record.peak_bytes, *samples)
-    baseline = max(median(records[_BASELINE, clients].rates) for clients in _CLIENTS)
-    rows = [_row(*key, record, baseline, pages) for key, record in records.items()]
+    best = {name: max(median(records[name, n].rates) for n in _CLIENTS) for name in PEERS}
+    rows = [_row(*key, record, best, pages) for key, record in records.items()]
     print_table(f"{len(pages)} pages, {rounds} rounds", rows)
+    if plot:
+        _plot(records, plot)
+
+
+def _plot(records: dict[tuple[str, int], Record], path: Path) -> None:
+    figure = Figure((7, 0.8 + 0.3 * len(records)), layout="constrained")
+    axes = figure.subplots()
+    for (name, clients), record in reversed(records.items()):
+        rate, label = median(record.rates), f"{name}, {clients} client{'s' * (clients > 1)}"
+        whiskers = [[rate - min(record.rates)], [max(record.rates) - rate]]
+        axes.barh(label, rate, xerr=whiskers, color="#999999" if name in PEERS else "#0072b2")
+    axes.set_xlabel("pages a second: the median round, with the slowest and the fastest")
+    figure.savefig(path, dpi=110)
 
 
 def _row(
-    name: str, clients: int, record: Record, baseline: float, pages: list[LabelledPage]
+    name: str, clients: int, record: Record, best: dict[str, float], pages: list[LabelledPage]
 ) -> dict[str, str]:
     latencies = [1000 * latency for each in record.rounds for latency in each["latencies"]]
     scores = f1_by_group(pages, record.rounds[0]["pages"])
@@ -78,7 +86,7 @@ def _row(
         "engine": name,
         "clients": str(clients),
         "pages/s (min-max)": spread(record.rates, 2),
-        f"x {_BASELINE}": f"{median(record.rates) / baseline:.2f}",
+        **{f"x {name}": f"{median(record.rates) / rate:.2f}" for name, rate in best.items()},
         **{f"p{rank} ms": f"{np.percentile(latencies, rank):.0f}" for rank in (50, 95)},
         "peak MB": f"{record.peak_bytes / 1e6:.0f}",
         **{f"F1 {group}": f"{score:.2f}" for group, score in scores.items()},

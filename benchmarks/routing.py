@@ -55,7 +55,11 @@ def routing(rounds: Annotated[int, typer.Option(min=1, help="Repeats of each.")]
 
 def toy_repository(folder: Path) -> Repository:
     targets = ["echo", "slow", *_WORK]
-    for model, source in {**dict.fromkeys(targets, "echo"), "textbook": "textbook"}.items():
+    for model, source in {
+        **dict.fromkeys(targets, "echo"),
+        "textbook": "textbook",
+        "bare": "bare",
+    }.items():
         (folder / model / "1").mkdir(parents=True)
         shutil.copy(
             Path(__file__).parent / "models" / f"{source}.py", folder / model / "1/model.py"
@@ -101,7 +105,7 @@ def _contests(client: Any) -> Mapping[str, Mapping[str, Callable[[], float]]]:
 
         return measure
 
-    paths = {"direct": "echo", "textbook": "textbook", _OURS: _OURS}
+    paths = {"direct": "echo", "textbook": "textbook", "bare": "bare", _OURS: _OURS}
     return {
         "one of four models: requests/s": {
             "ensemble": throughput("ensemble", 40),

@@ -77,7 +77,7 @@ class Outputs:
             name for name in _shared(parts) if single and name in wanted & self._models_own
         ]
         tensors = {name: _in_row_order(parts, name, rows) for name in own_names}
-        if self._defaults or not (single and everything):
+        if wanted & self._apart and (self._defaults or not (single and everything)):
             for prefix, group in self._groups(parts, rows).items():
                 for output in _shared(group):
                     if (name := apart(prefix, output)) in wanted:

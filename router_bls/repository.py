@@ -57,15 +57,15 @@ class Repository:
 
     def config(self, model: str) -> Config | None:
         """A model's config as it is on disk now, if it has a readable one."""
-        path = f"{self.folder}/{model}/{CONFIG}"  # pathlib is slow, and this runs for every call
+        path = self.folder / model / CONFIG
         if self.profile and (named := self.profile_file(model, self.profile)).exists():
-            path = str(named)
+            path = named
         try:
-            stamp = os.stat(path).st_mtime_ns  # noqa: PTH116
+            stamp = path.stat().st_mtime_ns
         except OSError:
             return None
         if model not in self._configs or self._configs[model][0] != stamp:
-            self._configs[model] = stamp, _read_config(Path(path))
+            self._configs[model] = stamp, _read_config(path)
         found = self._configs[model][1]
         return found if isinstance(found, Config) else None
 

@@ -37,7 +37,7 @@ class Workers:
         if not program.endswith(_STUB):
             return None
         *_, model, version, _ = Path(os.fsdecode(arguments[0])).parts
-        return Worker(int(pid), model, version, os.fsdecode(arguments[6]))
+        return Worker(int(pid), model, version, os.fsdecode(arguments[7]))
 
 
 def _read(pid: str, name: str) -> bytes:

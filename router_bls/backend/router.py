@@ -53,6 +53,7 @@ class Router(Deferred):
         self._metrics.close()
 
     def _keep_house(self) -> None:
+        self._transport.refresh()
         if self._routes.poll():
             where = f"{self.instance.name}: {self._routes.path.name}"
             serving = f"serving revision {self._routes.table.revision}"

@@ -1,5 +1,7 @@
 """A router's way to its targets: BLS calls, shaped by the targets' configs."""
 
+from functools import cache
+
 from router_bls.backend import wire
 from router_bls.errors import RouterError
 from router_bls.parameters import Parameters
@@ -16,7 +18,11 @@ class BlsTransport:
         """With `whole`, each request is one row, in a first dimension that models never see."""
         self._whole = whole
         self._router = router
-        self._repository = repository
+        self._config = cache(repository.config)
+
+    def refresh(self) -> None:
+        """Look at the configs on disk again."""
+        self._config.cache_clear()
 
     def refuse_loop(self, parameters: Parameters) -> None:
         """Catches the loops that no config shows, such as two routers that name each other."""
@@ -26,12 +32,12 @@ class BlsTransport:
             )
 
     def max_rows(self, model: str) -> int | None:
-        config = self._repository.config(model)
+        config = self._config(model)
         return config.max_batch_size if config else None
 
     async def infer(self, target: Model, job: Job) -> Tensors:
         request = job.request
-        config = self._repository.config(target.model)
+        config = self._config(target.model)
         takes = config.inputs if config and config.inputs else request.tensors.keys()
         # The choice of models was for this router; another one has names of its own.
         parameters = request.parameters.passed_on(request.due, "models", "need")

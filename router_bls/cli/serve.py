@@ -19,7 +19,7 @@ from router_bls.cli.common import (
 from router_bls.errors import SetupError
 from router_bls.launcher.autoscale import Autoscaler
 from router_bls.launcher.control import Control
-from router_bls.launcher.server import Ports, Settings, running
+from router_bls.launcher.server import CACHE_MB, Ports, Settings, running
 from router_bls.repository import Repository
 from router_bls.weights.folder import weights_folder
 
@@ -42,7 +42,7 @@ def serve(
     ] = None,
     cache_mb: Annotated[
         int, typer.Option(min=0, max=1 << 20, metavar="N", help="The cache's size; 0 for none.")
-    ] = 256,
+    ] = CACHE_MB,
     autoscale: Annotated[
         bool, typer.Option("--autoscale", help="Let instance counts follow the load.")
     ] = False,

@@ -26,7 +26,14 @@ from router_bls.repository import ROUTES_VARIABLE, Repository
 from router_bls.routing import live_routes
 from router_bls.weights.folder import WEIGHTS_VARIABLE
 
+CACHE_MB = 128
 _STOP_SECONDS = 10
+# Left to itself, glibc keeps a freed page of pixels for each thread that ever held one.
+_MALLOC = {
+    "MALLOC_ARENA_MAX": "2",
+    "MALLOC_MMAP_THRESHOLD_": "8000000",
+    "MALLOC_TRIM_THRESHOLD_": "32000000",
+}
 _PR_SET_PDEATHSIG = 1
 
 
@@ -85,7 +92,11 @@ def running(settings: Settings) -> Iterator[Server]:
     prefix = f"router_bls_{uuid.uuid4().hex[:12]}_"
     with tempfile.TemporaryDirectory(prefix="router-bls-") as scratch:
         triton = find_triton(Path(scratch))
-        environment = {**triton.environment, WEIGHTS_VARIABLE: str(settings.weights.absolute())}
+        environment = {
+            **_MALLOC,
+            **triton.environment,
+            WEIGHTS_VARIABLE: str(settings.weights.absolute()),
+        }
         if settings.routes:
             environment[ROUTES_VARIABLE] = str(settings.routes.absolute())
         models = _shell_safe(settings.repository.folder, Path(scratch))

@@ -1,6 +1,7 @@
 """One call to one model, with its breaker, its place in the gate and its time-out."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Protocol
@@ -80,10 +81,10 @@ class Dispatcher:
         breaker.start(job.request)
         # The call is its own task, because it goes on, and is judged, if this waiter gives up.
         verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._flights.start(self._fly(target, job, verdict))
-        if not await job.request.wait_for(verdict):
+        self._flights.start(self._fly(target, job, breaker, verdict))
+        if job.request.due < math.inf and not await job.request.wait_for(verdict):
             raise Late("no answer by the request's deadline")
-        if isinstance(outcome := verdict.result(), RouterError):
+        if isinstance(outcome := await verdict, RouterError):
             raise outcome
         return outcome
 
@@ -101,11 +102,18 @@ class Dispatcher:
                 raise Late("still busy with other calls at the request's deadline")
             raise Busy(f"still busy with other calls after {target.max_wait_ms:g} ms")
 
-    async def _fly(self, target: Model, job: Job, verdict: asyncio.Future[Outcome]) -> None:
+    async def _fly(
+        self, target: Model, job: Job, breaker: Breaker, verdict: asyncio.Future[Outcome]
+    ) -> None:
+        settled = False
+
         def settle(outcome: Outcome) -> None:
-            if not verdict.done():
-                verdict.set_result(outcome)
-                self.breaker(target).finish(job.request, healthy=_health(outcome))
+            nonlocal settled
+            if not settled:
+                settled = True
+                breaker.finish(job.request, healthy=_health(outcome))
+                if not verdict.cancelled():
+                    verdict.set_result(outcome)
 
         allowed_ms = target.timeout_ms + (target.max_wait_ms if job.request.starts_session else 0)
         overdue = TimedOut(f"no answer within {allowed_ms:g} ms")

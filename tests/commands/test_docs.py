@@ -10,7 +10,7 @@ import pytest
 from router_bls.routes.load import load
 from tests.support.docs import PAGES, blocks, output_of
 from tests.support.pages import CHINESE, SAMPLE_LINES
-from tests.support.paths import ROOT
+from tests.support.paths import ROOT, SAMPLE, WEIGHTS
 
 
 def test_the_stock_clients_call(ocr_server):
@@ -46,3 +46,10 @@ def test_routes_in_the_docs_load(text):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.large
+def test_the_gpu_benchmark_can_be_rehearsed_on_a_cpu():
+    options = ["--rehearse", "--rounds=1", "--weights", WEIGHTS, SAMPLE]
+    command = [sys.executable, "-m", "benchmarks", "gpu", *options]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("100.0%") == 4

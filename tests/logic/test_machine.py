@@ -2,7 +2,15 @@ import pytest
 
 from router_bls.errors import SetupError
 from router_bls.launcher.checks import check_numpy, check_python
-from router_bls.machine import cpu_quotas
+from router_bls.machine import cpu_quotas, memory_limits
+
+
+def machine(root, membership, files):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **files}.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return root
 
 
 @pytest.mark.parametrize(
@@ -16,11 +24,16 @@ from router_bls.machine import cpu_quotas
     ],
 )
 def test_a_containers_cpu_limit_is_found(tmp_path, membership, files, quotas):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {"proc/self/cgroup": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert list(cpu_quotas(tmp_path)) == quotas
+    assert list(cpu_quotas(machine(tmp_path, membership, files))) == quotas
+
+
+def test_a_containers_free_memory_counts_files_that_it_could_drop(tmp_path):
+    files = {
+        "memory.max": "900",
+        "memory.current": "800",
+        "memory.stat": "anon 1\ninactive_file 50",
+    }
+    assert list(memory_limits(machine(tmp_path, "0::/", files))) == [(150, 900)]
 
 
 def test_numpy_2_is_refused_with_its_cure():

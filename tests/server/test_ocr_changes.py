@@ -1,5 +1,6 @@
 """An operator's own copy of the OCR repository, under `router-bls serve`."""
 
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from tests.support import servers, toys
-from tests.support.pages import CHINESE, page
+from tests.support.pages import CHINESE, numbered, page
 from tests.support.paths import REPOSITORY, SAMPLE
 
 ROUTES = """
@@ -37,6 +38,15 @@ class TritonPythonModel(Stage):
         width = inputs["WIDTH"]
         return {"TEXT": width.astype(bytes).astype(object), "CONFIDENCE": width.astype("f") * 0}
 """
+LOOSER = """
+from router_bls.backend.ocr.detect import Detect
+
+class TritonPythonModel(Detect):
+    def process(self, inputs, parameters):
+        outputs = super().process(inputs, parameters)
+        outputs["BOXES"][:, [0, 3], 0] -= 5
+        return outputs
+"""
 LINE = page("One line")
 
 
@@ -51,7 +61,7 @@ def server(tmp_path_factory):
     config = (repository / "ocr_zh" / "config.pbtxt").read_text()
     toys.add_model(repository, "stuck", config, scratch / "stuck.py")
     (repository / "ocr_router.routes.yaml").write_text(ROUTES)
-    with servers.served(repository, scratch, "ocr_router") as running:
+    with servers.served(repository, scratch, "ocr_router", "--cache-mb=1") as running:
         yield running
 
 
@@ -90,7 +100,7 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
     tiny = page("Hi there")
     before = server.statistics("ocr_crop")[0]
     with ThreadPoolExecutor(130) as pool, toys.making(server, "stuck", "hang"):
-        flood = [pool.submit(server.ocr, tiny, models="stuck") for _ in range(130)]
+        flood = [pool.submit(server.ocr, tiny, models="stuck", cache=False) for _ in range(130)]
         servers.wait_for(lambda: server.statistics("ocr_crop")[0] >= before + 80)
         assert server.ocr(LINE)["text"] == "One line"
         with pytest.raises(InferenceServerException, match=r"\[late\].*stuck"):
@@ -99,3 +109,56 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
         assert (partial["text"], partial["routing"]["partial"]) == ("One line", True)
         assert not any(reply.done() for reply in flood)
     assert all(reply.result()["routing"]["calls"][0]["status"] == "ok" for reply in flood)
+
+
+def detections(server, action):
+    before = server.statistics("ocr_detect")[0]
+    action()
+    return server.statistics("ocr_detect")[0] - before
+
+
+def test_the_same_page_for_another_model_is_not_prepared_again(server):
+    data, hits = page("Asked twice"), server.cache_hits()
+    first = server.ocr(data, models="watched")
+    assert detections(server, lambda: server.ocr(data, "http", "ocr_page", models="watched")) == 0
+    other = server.ocr(data, models="stuck", min_confidence=0)
+    assert (first["text"], other["pages"][0]["lines"][0]["model"]) == ("Asked twice", "stuck")
+    assert server.cache_hits() == hits + 2
+    assert detections(server, lambda: server.ocr(data, cache=False)) == 1
+    metric = r'nv_cache_num_hits_per_model\{model="ocr_preprocess".*\} [1-9]'
+    assert re.search(metric, server.metrics_text())
+
+
+def test_an_error_is_never_served_from_the_cache(server):
+    data = page("Late at first")
+    with pytest.raises(InferenceServerException, match=r"\[late\].*ocr_decode"):
+        server.ocr(data, model="ocr_page", router_bls_due_ns="1")
+    assert server.ocr(data)["text"] == "Late at first"
+    for _ in range(2):
+        with pytest.raises(InferenceServerException, match="bad_input"):
+            server.ocr(b"junk")
+
+
+def test_the_cache_is_bounded(server):
+    small = [page(*numbered(9)[start : start + 3]) for start in range(7)]
+    assert detections(server, lambda: list(map(server.ocr, small + small[:1] + small[-1:]))) == 8
+    too_large = page(*numbered(20))
+    assert [len(server.ocr(too_large)["text"].splitlines()) for _ in range(2)] == [20, 20]
+
+
+def test_a_replaced_detectors_output_is_never_served_again(server):
+    folder = server.routes.parent / "ocr_detect" / "1"
+
+    def box():
+        return server.ocr(LINE)["pages"][0]["lines"][0]["box"]
+
+    old = box()
+    (folder / "model.py").write_text(LOOSER)
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(server.grpc.load_model, "ocr_detect")
+        while not loading.done():
+            box()
+        loading.result()
+    assert box()[0][0] == old[0][0] - 5
+    servers.wait_for(lambda: detections(server, box) == 0)
+    assert box()[0][0] == old[0][0] - 5

@@ -12,12 +12,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import tritonclient.grpc as grpc
 import tritonclient.http as http
 
 from router_bls.launcher.server import Ports
 from router_bls.launcher.triton import find_triton
 from router_bls.routes.load import revision_of
+from router_bls.workers import Workers
 from tests.support.paths import COMMAND, ROOT, WEIGHTS
 
 
@@ -54,9 +56,9 @@ class Server:
     def _is_up(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(OSError):
-            return self._get_metrics()
+            return self.metrics_text()
 
-    def _get_metrics(self):
+    def metrics_text(self):
         with urllib.request.urlopen(f"http://127.0.0.1:{self.ports.metrics}/metrics") as reply:
             return reply.read().decode()
 
@@ -84,9 +86,18 @@ class Server:
         stats = self.grpc.get_inference_statistics(model, version).model_stats
         return np.sum([[each.execution_count, each.inference_count] for each in stats], axis=0)
 
+    def workers(self):
+        """Under `serve`."""
+        [triton] = psutil.Process(self.process.pid).children()
+        return Workers(triton.pid).alive()
+
+    def cache_hits(self):
+        [stats] = self.grpc.get_inference_statistics("ocr_preprocess").model_stats
+        return stats.inference_stats.cache_hit.count
+
     def series(self, name, **labels):
         """The labels and value of each of a router metric's series that has these labels."""
-        found = re.findall(rf"^router_bls_{name}\{{(.*)\}} (\S+)$", self._get_metrics(), re.M)
+        found = re.findall(rf"^router_bls_{name}\{{(.*)\}} (\S+)$", self.metrics_text(), re.M)
         parsed = [(dict(re.findall(r'(\w+)="([^"]*)"', text)), float(n)) for text, n in found]
         return [(has, value) for has, value in parsed if labels.items() <= has.items()]
 

@@ -36,6 +36,16 @@ output [
 ]
 instance_group [ { kind: KIND_CPU count: %d } ]
 """
+SLEEPER = """
+import time
+import triton_python_backend_utils as pb_utils
+
+class TritonPythonModel:
+    def execute(self, requests):
+        time.sleep(%s)
+        tensors = (pb_utils.Tensor("Y", each.inputs()[0].as_numpy()) for each in requests)
+        return [pb_utils.InferenceResponse([tensor]) for tensor in tensors]
+"""
 PLAIN_ROUTES = """
 version: 1
 default: a
@@ -134,6 +144,12 @@ def add_code(repository, name, config, code):
     (repository / name / "1").mkdir(parents=True)
     (repository / name / "1" / "model.py").write_text(code)
     (repository / name / "config.pbtxt").write_text(f'backend: "python"\n{config}')
+
+
+def add_sleeper(repository, name, seconds, config):
+    """Gives X back as Y. An execution takes as long whatever its size, and no processor time."""
+    config += "\n" + declare("input", X="INT32 1") + declare("output", Y="INT32 1")
+    add_code(repository, name, config, SLEEPER % seconds)
 
 
 def new(repository, name, models, *options):
