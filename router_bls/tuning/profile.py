@@ -8,7 +8,7 @@ from typing import Any
 from router_bls.errors import SetupError
 from router_bls.repository import Repository, config_text
 
-_MARK = "# Written by `router-bls tune`, which may replace it. It stands in for config.pbtxt.\n"
+_MARK = "# Stands in for config.pbtxt. `router-bls tune` may replace this file.\n"
 
 
 def check_replaceable(repository: Repository, name: str) -> None:
