@@ -15,6 +15,5 @@ ENV PATH=/opt/router-bls/venv/bin:$PATH \
     ROUTER_BLS_WEIGHTS=/opt/router-bls/weights
 USER 10001
 EXPOSE 8000 8001 8002
-HEALTHCHECK --start-period=120s --timeout=10s \
-  CMD ["python3", "-c", "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:8000/v2/health/ready')"]
+HEALTHCHECK --start-period=120s --timeout=30s CMD ["router-bls", "health"]
 CMD ["router-bls", "serve", "--model-repository", "/opt/router-bls/models", "--host", "0.0.0.0"]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from benchmarks import gpu, ocr, padding, routing, scale
+from benchmarks import gpu, ocr, padding, routing, scale, soak
 from router_bls.errors import RouterError, SetupError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(padding.padding)
 app.command()(routing.routing)
 app.command()(scale.scale)
 app.command()(gpu.gpu)
+app.command()(soak.soak)
 
 
 try:

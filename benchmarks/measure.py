@@ -11,7 +11,8 @@ import psutil
 
 from router_bls.cli.common import ready_weights
 from router_bls.client import Client
-from router_bls.launcher.server import CACHE_MB, Ports, Server, Settings, running
+from router_bls.launcher.server import Server, running
+from router_bls.launcher.settings import CACHE_MB, Ports, Settings
 from router_bls.machine import usable_cores
 from router_bls.repository import Repository
 

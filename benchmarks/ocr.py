@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from rich.progress import track
 
 from benchmarks.contenders import ours, peer
-from benchmarks.labelled import LabelledPage, f1_by_group, labelled_pages
+from benchmarks.labelled import LabelledPage, f1_by_group, labelled_pages, order_score
 from benchmarks.load import Round
 from benchmarks.measure import memory_samples, ocr_server, print_table, spread
 from benchmarks.peer import PEERS
@@ -91,4 +91,5 @@ def _row(
         "peak MB": f"{record.peak_bytes / 1e6:.0f}",
         **{f"F1 {group}": f"{score:.2f}" for group, score in scores.items()},
         "mean F1": f"{mean(scores.values()):.2f}",
+        "order": f"{order_score(pages, record.rounds[0]['pages']):.1f}",
     }

@@ -23,7 +23,8 @@ from benchmarks.measure import memory_samples, print_table, spread
 from router_bls.cli.common import WeightsOption, ready_weights, stderr
 from router_bls.cli.new import new
 from router_bls.client.session import infer_inputs
-from router_bls.launcher.server import Ports, Settings, running
+from router_bls.launcher.server import running
+from router_bls.launcher.settings import Ports, Settings
 from router_bls.repository import Repository
 from router_bls.tensors import Array, bytes_tensor
 

@@ -20,7 +20,8 @@ from benchmarks.measure import print_table, spread
 from router_bls.cli.common import stderr
 from router_bls.cli.new import new
 from router_bls.client.session import infer_inputs
-from router_bls.launcher.server import Ports, Settings, running
+from router_bls.launcher.server import running
+from router_bls.launcher.settings import Ports, Settings
 from router_bls.repository import CONFIG, Repository
 from router_bls.tuning.traffic import Send, closed_loop, open_loop
 

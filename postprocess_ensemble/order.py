@@ -2,12 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from postprocess_ensemble.direction import Array, runs_down, runs_leftwards, sides
 
 _SECTION_GAP = 2.5  # a blank strip this many lines high ends the columns above it
 _PROSE_SHARE = 0.5
@@ -15,6 +13,27 @@ _PROSE_SHARE = 0.5
 
 def reading_order(boxes: Array, texts: Sequence[str]) -> list[int]:
     """The indices of `[N,4,2]` boxes, in the order in which a person would read them."""
+    if runs_down(boxes):
+        return _vertical_order(boxes, texts)
+    if runs_leftwards("".join(texts)):
+        boxes = boxes[:, [1, 0, 3, 2]] * [-1, 1]  # in a mirror
+    return _horizontal_order(boxes, texts)
+
+
+def _vertical_order(boxes: Array, texts: Sequence[str]) -> list[int]:
+    """Columns from the right, after any heading across the top and before other level lines."""
+    across, down = sides(boxes)
+    level = across > 2 * down
+    heading = level & (boxes[:, :, 1].mean(axis=1) < boxes[~level, :, 1].min())
+    turned = np.roll(boxes[..., ::-1] * [1, -1], -1, axis=1)
+    order: list[int] = []
+    for chosen, seen in ((heading, boxes), (~level, turned), (level & ~heading, boxes)):
+        lines = np.flatnonzero(chosen)
+        order += lines[_horizontal_order(seen[lines], [texts[i] for i in lines])].tolist()
+    return order
+
+
+def _horizontal_order(boxes: Array, texts: Sequence[str]) -> list[int]:
     if not texts:
         return []
     page = _Page(_level(boxes), np.array([_is_prose(text) for text in texts]))

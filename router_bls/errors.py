@@ -73,6 +73,7 @@ _BY_STATUS = {
 }
 _TAGGED = re.compile(rf"\[({'|'.join(_BY_STATUS)})\] (.*)")
 _NOT_LOADED = re.compile(r"Model '[^']*' is not ready|Request for unknown model")
+_DEAD = re.compile(r"Stub process .*(not healthy|unhealthy)")
 # Triton's own words when a request does not fit a model's config, or its queue.
 _MISFIT = re.compile(
     r"unexpected shape for input|input '[^']*' data-type is|expected .*\binputs but got"
@@ -95,6 +96,8 @@ def from_message(message: str, otherwise: type[RouterError] = RouterError) -> Ro
         return _BY_STATUS[tagged[1]](tagged[2])
     if _NOT_LOADED.search(first_line):
         return Unavailable("it is not loaded")
+    if _DEAD.search(first_line):
+        return Unavailable("its process died")
     if _NO_SLOT in first_line:
         return Busy("no slot came free for a new session in time")
     if _NO_SESSION in first_line:
@@ -122,6 +125,7 @@ def quoted(value: object) -> str:
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     """Say that `name` is none of `valid`, and which of them is nearest."""
     choices = sorted(valid)
-    nearest = difflib.get_close_matches(name[:100].lower(), choices, n=1, cutoff=0)
-    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    lowered = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name[:100].lower(), lowered, n=1, cutoff=0)
+    hint = f"; the nearest is {lowered[nearest[0]]!r}" if nearest else ""
     return f"unknown {what} {quoted(name)}{hint} (valid: {', '.join(choices) or 'none'})"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from router_bls.errors import BadInput, quoted, unknown
+from router_bls.limits import limits
 
 Value = str | int | float | bool
 Option = TypeVar("Option")
@@ -21,6 +22,13 @@ class Parameters:
     """Numbers and flags may come as text, since a BLS request cannot hold a float."""
 
     values: Mapping[str, Value]
+
+    def within_limits(self) -> "Parameters":
+        limits().check("parameters", len(self.values), "the request", "parameters")
+        for name, value in self.values.items():
+            length = max(len(name), len(str(value)))
+            limits().check("parameter_length", length, f"parameter {quoted(name)}", "characters")
+        return self
 
     def text(self, name: str) -> str | None:
         value = self.values.get(name)
@@ -94,5 +102,5 @@ def split_names(text: str) -> tuple[str, ...]:
 def _to_number(value: Value) -> float:
     try:
         return math.nan if isinstance(value, bool) else float(value)
-    except ValueError:
+    except (ValueError, OverflowError):
         return math.nan

@@ -18,6 +18,10 @@ def bytes_tensor(*elements: bytes) -> Array:
     return np.array(elements, dtype=object)
 
 
+def size_of(tensors: Tensors) -> int:
+    return sum(sum(map(len, t.flat)) if t.dtype == object else t.nbytes for t in tensors.values())
+
+
 def as_one_row(tensors: Tensors) -> Tensors:
     return {name: tensor[np.newaxis] for name, tensor in tensors.items()}
 

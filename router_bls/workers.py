@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+RESTARTED = "router_bls_restarted"
+"""A parameter that `serve` puts in a model's config when its process has died: the Unix time."""
+
 _STUB = b"triton_python_backend_stub"
 
 
@@ -38,6 +41,14 @@ class Workers:
             return None
         *_, model, version, _ = Path(os.fsdecode(arguments[0])).parts
         return Worker(int(pid), model, version, os.fsdecode(arguments[7]))
+
+
+def is_uncollected(worker: Worker) -> bool:
+    """Triton collects at once a process that it has ended, and leaves a killed one a zombie."""
+    try:
+        return _read(str(worker.pid), "stat").rpartition(b")")[2].split()[0] == b"Z"
+    except (OSError, IndexError):
+        return False
 
 
 def _read(pid: str, name: str) -> bytes:

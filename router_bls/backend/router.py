@@ -9,14 +9,16 @@ from router_bls.backend.deferred import Deferred
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import BlsTransport
+from router_bls.limits import limits
 from router_bls.outputs import Outputs
+from router_bls.routes.admission import Admission
 from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.job import Request
 from router_bls.routes.live import POLL_SECONDS
 from router_bls.routes.meter import Series
 from router_bls.routes.session import Sessions
 from router_bls.routing import live_routes
-from router_bls.tensors import Tensors, as_one_row
+from router_bls.tensors import Tensors, as_one_row, size_of
 
 
 class Router(Deferred):
@@ -29,6 +31,7 @@ class Router(Deferred):
         self._routes = live_routes(repository, name)
         self._transport = BlsTransport(name, repository, whole=self._whole)
         self._dispatcher = Dispatcher(self._transport, self.places)
+        self._admission = Admission(limits().router_requests, limits().admitted_bytes)
         batcher = config.get("sequence_batching", {})
         seats = batcher.get("oldest", {}).get("max_candidate_sequences", config["max_batch_size"])
         self._sessions = Sessions(max(1, seats), self._dispatcher)
@@ -42,10 +45,12 @@ class Router(Deferred):
         if self._whole:
             request = replace(request, tensors=as_one_row(request.tensors))
         table = self._routes.table
-        if request.chunk:
+        if request.chunk:  # the router's own sequence batcher bounds these
             routed = await self._sessions.run(request, request.chunk, table)
         else:
-            routed = await table.plan(request.parameters).run(request, self._dispatcher)
+            plan = table.plan(request.parameters)
+            with self._admission.of(frozenset(plan.names), size_of(request.tensors)):
+                routed = await plan.run(request, self._dispatcher)
         return self._outputs.of(routed, request.count_rows(), wanted)
 
     def finalize(self) -> None:

@@ -35,6 +35,12 @@ class BlsTransport:
         config = self._config(model)
         return config.max_batch_size if config else None
 
+    def lanes(self, model: str) -> int:
+        """One waits while each instance runs one."""
+        config = self._config(model)
+        groups = config.proto.instance_group if config else ()
+        return 1 + max(1, sum(max(1, group.count) * max(1, len(group.gpus)) for group in groups))
+
     async def infer(self, target: Model, job: Job) -> Tensors:
         request = job.request
         config = self._config(target.model)

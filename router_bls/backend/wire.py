@@ -22,7 +22,7 @@ def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:
 
 def parameters_of(request: pb_utils.InferenceRequest) -> Parameters:
     try:
-        return Parameters(json.loads(request.parameters()))
+        return Parameters(json.loads(request.parameters())).within_limits()
     except ValueError:
         raise BadInput("the request's parameters are not UTF-8 text or finite numbers") from None
 

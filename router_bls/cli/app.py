@@ -2,7 +2,7 @@
 
 import typer
 
-from router_bls.cli import new, ocr, routes, serve, tune, weights
+from router_bls.cli import health, new, ocr, routes, serve, tune, weights
 
 app = typer.Typer(
     help="Dynamic model routing for NVIDIA Triton Inference Server.",
@@ -13,6 +13,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(ocr.ocr)
 app.command()(new.new)
+app.command()(health.health)
 app.command()(tune.tune)
 app.add_typer(weights.app, name="weights")
 app.add_typer(routes.app, name="routes")

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from router_bls.access import TOKEN_VARIABLE
+from router_bls.client.link import Address
 from router_bls.repository import Repository
 from router_bls.weights.folder import WEIGHTS_VARIABLE, weights_folder
 from router_bls.weights.hub import is_on_hub, pull
@@ -33,7 +35,23 @@ UrlOption = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Also ask the server at this gRPC address."),
 ]
+TokenOption = Annotated[
+    str | None, typer.Option(envvar=TOKEN_VARIABLE, help="The server's token, if it needs one.")
+]
+TlsOption = Annotated[
+    str | None,
+    typer.Option(
+        "--tls",
+        metavar="FILE",
+        envvar="ROUTER_BLS_TLS",
+        help="Use TLS, and trust the certificates in this file; `system` for the usual ones.",
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def address_of(url: str, token: str | None, tls: str | None) -> Address:
+    return Address(url, token, Path(tls) if tls and tls != "system" else bool(tls))
 
 
 def repository_at(folder: Path | None) -> Repository:

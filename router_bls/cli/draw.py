@@ -4,16 +4,18 @@ from itertools import cycle
 
 from PIL import Image, ImageDraw, ImageFont
 
-from preprocess_ensemble.decode import open_image
+from preprocess_ensemble.decode import open_page
+from preprocess_ensemble.files import Bounds
 from router_bls.client import Result
+from router_bls.limits import limits
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
-def draw_boxes(file: bytes, result: Result) -> Image.Image:
+def draw_boxes(file: bytes, result: Result, number: int) -> Image.Image:
     """The legend goes in a strip below the page, so the page's pixels keep their places."""
-    page = open_image(file)
+    page = open_page(file, number, Bounds(limits().pixels, limits().pages)).image
     models = sorted({call.model for call in result.routing.calls})
     colours = dict(zip(models, cycle(COLOURS)))
     size = max(14, page.width // 60)
@@ -23,7 +25,7 @@ def draw_boxes(file: bytes, result: Result) -> Image.Image:
     canvas = Image.new("RGB", canvas_size, "white")
     canvas.paste(page)
     pen = ImageDraw.Draw(canvas)
-    for line in result.pages[0].lines:
+    for line in result.pages[number - 1].lines:
         pen.line([*line.box, line.box[0]], colours[line.model], max(2, size // 8), joint="curve")
     x, y = float(size), page.height + size // 2
     for model, colour in colours.items():

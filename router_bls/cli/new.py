@@ -7,7 +7,14 @@ from typing import Annotated
 
 import typer
 
-from router_bls.cli.common import JsonOption, UrlOption, print_json
+from router_bls.cli.common import (
+    JsonOption,
+    TlsOption,
+    TokenOption,
+    UrlOption,
+    address_of,
+    print_json,
+)
 from router_bls.cli.remote import Remote
 from router_bls.errors import SetupError, quoted
 from router_bls.outputs import ANSWERS, REPORT, apart
@@ -33,6 +40,8 @@ def new(
     ] = "",
     logits: Annotated[bool, typer.Option("--logits", help="Take their softmax first.")] = False,
     url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Put a router in front of models that you already have. Nothing is overwritten.
@@ -42,7 +51,10 @@ def new(
     names = split_names(models)
     _check_options(name, names, fuse=fuse, postprocess=postprocess, logits=logits)
     repository = Repository(model_repository).require()
-    configs = {**repository.configs(), **(Remote(url).configs if url else {})}
+    configs = {
+        **repository.configs(),
+        **(Remote(address_of(url, token, tls)).configs if url else {}),
+    }
     targets = [Target(model, repository, configs) for model in names]
     before, after = (
         Target(stage, repository, configs).signature if stage else None

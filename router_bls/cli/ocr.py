@@ -12,13 +12,25 @@ from typing import Annotated
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
-from router_bls.cli.common import JsonOption, WeightsOption, print_json, ready_weights, stderr
+from router_bls.cli.common import (
+    JsonOption,
+    TlsOption,
+    TokenOption,
+    WeightsOption,
+    address_of,
+    print_json,
+    ready_weights,
+    stderr,
+)
 from router_bls.cli.draw import draw_boxes
 from router_bls.cli.files import files_in, shown
 from router_bls.client import Client, Options, Result
 from router_bls.client.failures import Unreachable
+from router_bls.client.link import Address
 from router_bls.errors import BadInput, RouterError
-from router_bls.launcher.server import Ports, Settings, running
+from router_bls.launcher.server import running
+from router_bls.launcher.settings import Ports, Settings
+from router_bls.limits import limits
 from router_bls.parameters import Parameters
 from router_bls.repository import Repository
 from router_bls.routing import live_routes
@@ -27,7 +39,9 @@ _IN_FLIGHT = 3  # enough to keep the stages busy
 
 
 def ocr(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Images, or folders.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Images, PDFs, or folders.")
+    ],
     models: Annotated[
         str | None, typer.Option(metavar="A,B", help="Routes to run. Default: the default route.")
     ] = None,
@@ -35,6 +49,11 @@ def ocr(
         str | None,
         typer.Option(metavar="HOST:PORT", help="A server's gRPC address. Default: start one."),
     ] = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
+    timeout: Annotated[
+        int, typer.Option(min=1, metavar="SECONDS", help="The longest wait for one file.")
+    ] = 3600,
     weights: WeightsOption = None,
     as_json: JsonOption = False,
     draw: Annotated[
@@ -42,15 +61,19 @@ def ocr(
         typer.Option(metavar="DIR", help="Also save each page there, boxes coloured by model."),
     ] = None,
 ) -> None:
-    """Read the text in images. A bad file is reported, and the rest are still read."""
+    """Read the text in images and PDFs. A bad file is reported, and the rest are still read."""
     files = files_in(paths)
     failed = False
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(_IN_FLIGHT)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
-        client = stack.enter_context(
-            Client(url or stack.enter_context(_own_server(weights, models)))
+        address = (
+            address_of(url, token, tls)
+            if url
+            else stack.enter_context(_own_server(weights, models))
         )
+        client = Client(address.url, timeout=timeout, token=address.token, tls=address.tls)
+        stack.enter_context(client)
         progress = stack.enter_context(_progress())
         readings = _read_ahead(pool, client, files, {"models": models})
         for file, reading in progress.track(readings, len(files), description="Reading"):
@@ -71,7 +94,7 @@ def ocr(
 
 
 @contextmanager
-def _own_server(weights: Path | None, models: str | None) -> Iterator[str]:
+def _own_server(weights: Path | None, models: str | None) -> Iterator[Address]:
     repository = Repository.bundled()
     if models is not None:  # a mistyped name should not cost a start
         live_routes(repository, "ocr_router").table.plan(Parameters({"models": models}))
@@ -80,7 +103,7 @@ def _own_server(weights: Path | None, models: str | None) -> Iterator[str]:
     with ExitStack() as stack:
         with stderr.status("Starting Triton"):
             stack.enter_context(running(settings))
-        yield settings.address(settings.ports.grpc)
+        yield Address(settings.address(settings.ports.grpc))
 
 
 def _progress() -> Progress:
@@ -99,10 +122,15 @@ def _read_ahead(
 ) -> Iterator[tuple[Path, Future[Result]]]:
     ahead: deque[tuple[Path, Future[Result]]] = deque()
     for file in files:
-        ahead.append((file, pool.submit(client.ocr, file, **options)))
+        ahead.append((file, pool.submit(_read, client, file, options)))
         if len(ahead) > _IN_FLIGHT:
             yield ahead.popleft()
     yield from ahead
+
+
+def _read(client: Client, file: Path, options: Options) -> Result:
+    limits().check("file_bytes", file.stat().st_size, "the file", "bytes")  # before it is in memory
+    return client.ocr(file, **options)
 
 
 def _blames_options(error: Exception) -> bool:
@@ -122,7 +150,9 @@ def _show(file: Path, result: Result, *, as_json: bool, titled: bool) -> None:
 
 def _save_drawing(file: Path, result: Result, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    names = (f"{file.stem}.boxes{f'.{n}' if n > 1 else ''}.png" for n in count(1))
-    target = next(folder / name for name in names if not (folder / name).exists())
-    draw_boxes(file.read_bytes(), result).save(target, compress_level=1)
-    stderr.print(f"Drew {shown(target)}")
+    for number in range(1, len(result.pages) + 1):
+        stem = file.stem[:50] + (f".page{number}" if len(result.pages) > 1 else "")
+        names = (f"{stem}.boxes{f'.{n}' if n > 1 else ''}.png" for n in count(1))
+        target = next(folder / name for name in names if not (folder / name).exists())
+        draw_boxes(file.read_bytes(), result, number).save(target, compress_level=1)
+        stderr.print(f"Drew {shown(target)}")

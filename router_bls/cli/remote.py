@@ -1,29 +1,25 @@
 """What a running server has loaded, for checking routes against it."""
 
 from collections import defaultdict
-
-import tritonclient.grpc as grpc
+from contextlib import closing
 
 from router_bls.client.failures import explained
+from router_bls.client.link import Address, Link
 from router_bls.errors import unknown
 from router_bls.repository import Config
 from router_bls.routes.model import Model
 
-_PATIENCE_SECONDS = 10
-
 
 class Remote:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, address: Address) -> None:
+        self._url = address.url
         self._versions: dict[str, list[str]] = defaultdict(list)
-        with explained(url), grpc.InferenceServerClient(url) as triton:
-            for entry in triton.get_model_repository_index(client_timeout=_PATIENCE_SECONDS).models:
-                if entry.state == "READY":
-                    self._versions[entry.name].append(entry.version)
+        with closing(Link(address)) as link, explained(address.url):
+            # The statistics list what is loaded too, and need no administrator's token.
+            for entry in link.ask("get_inference_statistics").model_stats:
+                self._versions[entry.name].append(entry.version)
             self.configs = {
-                name: Config.of(
-                    triton.get_model_config(name, client_timeout=_PATIENCE_SECONDS).config
-                )
+                name: Config.of(link.ask("get_model_config", name).config)
                 for name in self._versions
             }
 

@@ -10,12 +10,16 @@ from rich.tree import Tree
 from router_bls.cli.common import (
     JsonOption,
     RepositoryOption,
+    TlsOption,
+    TokenOption,
     UrlOption,
+    address_of,
     print_json,
     repository_at,
     stdout,
 )
 from router_bls.cli.remote import Remote
+from router_bls.client.link import Address
 from router_bls.errors import SetupError, quoted, unknown
 from router_bls.repository import ROUTES_SUFFIX, Repository
 from router_bls.routes.document import RoutesError
@@ -46,10 +50,13 @@ def check(
     model_repository: RepositoryOption = None,
     router: RouterOption = None,
     url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Report each mistake in a routes file, with its line and cause."""
-    site = _Site(file, model_repository, router, url, as_json=as_json)
+    remote = address_of(url, token, tls) if url else None
+    site = _Site(file, model_repository, router, remote, as_json=as_json)
     table = site.checked(read_routes(site.path), site.path)
     site.done(table, f"{site.path}: no mistakes, revision {table.revision}")
 
@@ -81,10 +88,13 @@ def apply(
     model_repository: RepositoryOption = None,
     router: RouterOption = None,
     url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check new routes, put them in place in one step, and keep the old ones in a history."""
-    site = _Site(routes, model_repository, router, url, as_json=as_json)
+    remote = address_of(url, token, tls) if url else None
+    site = _Site(routes, model_repository, router, remote, as_json=as_json)
     data = read_routes(file)
     table = site.checked(data, file)
     with History(site.path).locked() as history:
@@ -102,10 +112,13 @@ def rollback(
     model_repository: RepositoryOption = None,
     router: RouterOption = None,
     url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Restore earlier routes from the history. Repeat it to go further back."""
-    site = _Site(routes, model_repository, router, url, as_json=as_json)
+    remote = address_of(url, token, tls) if url else None
+    site = _Site(routes, model_repository, router, remote, as_json=as_json)
     with History(site.path).locked() as history:
         if listing:
             _list(history.entries(), as_json=as_json)
@@ -124,7 +137,7 @@ class _Site:
         file: Path | None,
         folder: Path | None,
         router: str | None,
-        url: str | None,
+        address: Address | None,
         *,
         as_json: bool,
     ) -> None:
@@ -137,8 +150,8 @@ class _Site:
         self.path = repository.routes_file(router, file)
         self._as_json = as_json
         self._objections = [no_loop(router, repository.configs())]
-        if url:
-            remote = Remote(url)
+        if address:
+            remote = Remote(address)
             self._objections += [no_loop(router, remote.configs), remote.lacks]
 
     def checked(self, data: bytes, source: object) -> Table:

@@ -1,14 +1,17 @@
 """`router-bls serve`."""
 
+import os
 import sys
 import time
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from router_bls.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
 from router_bls.cli.common import (
     RepositoryOption,
     WeightsOption,
@@ -19,7 +22,10 @@ from router_bls.cli.common import (
 from router_bls.errors import SetupError
 from router_bls.launcher.autoscale import Autoscaler
 from router_bls.launcher.control import Control
-from router_bls.launcher.server import CACHE_MB, Ports, Settings, running
+from router_bls.launcher.drain import drain
+from router_bls.launcher.revive import Reviver
+from router_bls.launcher.server import Server, running
+from router_bls.launcher.settings import CACHE_MB, Ports, Settings
 from router_bls.repository import Repository
 from router_bls.weights.folder import weights_folder
 
@@ -50,31 +56,59 @@ def serve(
         int | None, typer.Option(min=1, metavar="N", help="Default: each model's own count.")
     ] = None,
     max_instances: Annotated[int, typer.Option(min=1, metavar="N")] = 4,
+    token: Annotated[
+        str | None, typer.Option(envvar=TOKEN_VARIABLE, help="Require this of callers.")
+    ] = None,
+    admin_token: Annotated[
+        str | None,
+        typer.Option(envvar=ADMIN_TOKEN_VARIABLE, help="Open the administrative APIs to this."),
+    ] = None,
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="TLS for gRPC.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    drain_seconds: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How long a stop waits for requests.")
+    ] = 60,
 ) -> None:
-    """Run Triton until Ctrl-C."""
+    """Run Triton until Ctrl-C or SIGTERM, and load again any model whose process dies."""
     if (min_instances or 0) > max_instances:
         raise SetupError("--min-instances is more than --max-instances.")
+    if bool(tls_cert) != bool(tls_key):
+        raise SetupError("--tls-cert and --tls-key go together.")
     repository = Repository(repository_at(model_repository).folder, profile)
     ports = Ports(http_port, grpc_port, metrics_port)
-    settings = Settings(repository, ports, weights_folder(), routes, host, cache_mb)
+    for given in (token, admin_token, *map(os.getenv, (TOKEN_VARIABLE, ADMIN_TOKEN_VARIABLE))):
+        if given is not None:  # an empty one is more likely a missing secret than a wish for none
+            checked_token(given)
+    tls = (tls_cert, tls_key) if tls_cert and tls_key else None
+    settings = Settings(
+        repository, ports, weights_folder(), routes, host, cache_mb, token, admin_token, tls
+    )
     settings.check()
     settings = replace(settings, weights=ready_weights(repository, weights))
     stderr.print(f"Loading and warming up the models in {repository.folder}")
-    with running(settings) as server, closing(Control(settings.address(grpc_port))) as control:
-        server.log.follow(_relay)
-        http, grpc, metrics = map(settings.address, ports)
-        stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
-        bounds = min_instances, max_instances
-        scaler = autoscale and Autoscaler(control, repository, server.process.pid, bounds, _relay)
+    with running(settings) as server:
+        control, pid = Control(settings), server.process.pid
         try:
-            while (code := server.process.poll()) is None:
-                time.sleep(1)
-                with suppress(SetupError):  # a model that is loading, or a server that is ending
-                    if scaler:
-                        scaler.look()
+            looks = [Reviver(control, pid, _relay).look]
+            if autoscale:
+                looks.append(Autoscaler(control, pid, (min_instances, max_instances), _relay).look)
+            server.log.follow(_relay)
+            http, grpc, metrics = map(settings.address, ports)
+            stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
+            _watch(server, looks)
         except KeyboardInterrupt:
             server.log.mute()
-            return
+            _relay("Answering the requests in progress; Ctrl-C again stops at once")
+            if not drain(settings, drain_seconds):
+                _relay(f"Some were still unanswered after {drain_seconds} seconds")
+
+
+def _watch(server: Server, looks: Sequence[Callable[[], None]]) -> None:
+    while (code := server.process.poll()) is None:
+        time.sleep(1)
+        for look in looks:
+            with suppress(SetupError):  # a model that is loading, or a server that is ending
+                look()
     raise SetupError(f"Triton stopped by itself, with status {code}.")
 
 

@@ -21,9 +21,10 @@ from router_bls.cli.common import (
     stderr,
 )
 from router_bls.cli.files import files_in
+from router_bls.client.link import Address, Link
 from router_bls.errors import SetupError, quoted, unknown
-from router_bls.launcher.control import Control
-from router_bls.launcher.server import Ports, Settings, running
+from router_bls.launcher.server import running
+from router_bls.launcher.settings import Ports, Settings
 from router_bls.repository import Repository, leading_to
 from router_bls.tuning.profile import check_replaceable, write_profile
 from router_bls.tuning.report import changes, figures, show, summary
@@ -78,8 +79,8 @@ def tune(
         settings = Settings(scratch, Ports.free(), folder)
         settings.check()
         stack.enter_context(running(settings))
-        control = stack.enter_context(closing(Control(settings.address(settings.ports.grpc))))
-        rig = Rig(control, scratch, model, requests, {"models": models} if models else {})
+        link = stack.enter_context(closing(Link(Address(settings.address(settings.ports.grpc)))))
+        rig = Rig(settings, link, model, requests, {"models": models} if models else {})
         load = rig.survey(budget / _PASSES, clients, rate)
         durations: list[float] = []
 

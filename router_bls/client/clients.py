@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-import tritonclient.grpc as grpc
-import tritonclient.grpc.aio as aio
 from typing_extensions import Self, Unpack
 
-from router_bls.client.failures import explained
+from router_bls.client.link import Address, AsyncLink, Link
 from router_bls.client.result import Result
 from router_bls.client.session import AsyncSession, Chunks, Session, infer_inputs
 from router_bls.tensors import bytes_tensor
@@ -33,8 +31,7 @@ class Options(RouteOptions, total=False):
 
 
 class _Base:
-    def __init__(self, url: str, timeout: float) -> None:
-        self._url = url
+    def __init__(self, timeout: float) -> None:
         self._timeout = timeout
 
     def _request(self, image: bytes | Path, options: Options) -> dict[str, Any]:
@@ -52,25 +49,33 @@ class _Base:
 
 
 class Client(_Base):
-    """Safe to share between threads. `timeout` is the most seconds to wait for any answer."""
+    """Safe to share between threads. `timeout` is the most seconds to wait for any answer.
 
-    def __init__(self, url: str = "127.0.0.1:8001", *, timeout: float = 300) -> None:
-        super().__init__(url, timeout)
-        with explained(url):
-            self._triton = grpc.InferenceServerClient(url)
+    `tls` is true, or the file of certificates to trust.
+    """
+
+    def __init__(
+        self,
+        url: str = "127.0.0.1:8001",
+        *,
+        timeout: float = 300,
+        token: str | None = None,
+        tls: bool | Path = False,
+    ) -> None:
+        super().__init__(timeout)
+        self._link = Link(Address(url, token, tls))
 
     def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
-        with explained(self._url):
-            return _result(self._triton.infer(**self._request(image, options)))
+        return _result(self._link.infer(**self._request(image, options)))
 
     def session(
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> Session:
         """A session with a router of stateful models. Use it in a `with` block."""
-        return Session(self._triton, self._url, Chunks(model, session_id, self._arguments(options)))
+        return Session(self._link, Chunks(model, session_id, self._arguments(options)))
 
     def close(self) -> None:
-        self._triton.close()
+        self._link.close()
 
     def __enter__(self) -> Self:
         return self
@@ -82,24 +87,29 @@ class Client(_Base):
 class AsyncClient(_Base):
     """`Client` for asyncio. Make it inside the event loop that will use it."""
 
-    def __init__(self, url: str = "127.0.0.1:8001", *, timeout: float = 300) -> None:
-        super().__init__(url, timeout)
-        with explained(url):
-            self._triton = aio.InferenceServerClient(url)
+    def __init__(
+        self,
+        url: str = "127.0.0.1:8001",
+        *,
+        timeout: float = 300,
+        token: str | None = None,
+        tls: bool | Path = False,
+    ) -> None:
+        super().__init__(timeout)
+        self._link = AsyncLink(Address(url, token, tls))
 
     async def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
-        with explained(self._url):
-            return _result(await self._triton.infer(**self._request(image, options)))
+        return _result(await self._link.infer(**self._request(image, options)))
 
     def session(
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> AsyncSession:
         """A session with a router of stateful models. Use it in an `async with` block."""
         chunks = Chunks(model, session_id, self._arguments(options))
-        return AsyncSession(self._triton, self._url, chunks)
+        return AsyncSession(self._link, chunks)
 
     async def close(self) -> None:
-        await self._triton.close()
+        await self._link.triton.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -9,7 +9,7 @@ from router_bls.errors import BadInput, Late, RouterError, Unavailable, from_mes
 
 
 class Unreachable(Unavailable):
-    """No server answers at the address."""
+    """No server at the address will take any request from us."""
 
 
 @contextmanager
@@ -23,9 +23,13 @@ def explained(url: str) -> Iterator[None]:
         status, message = str(error.status()).removeprefix("StatusCode."), error.message()
         if status == "DEADLINE_EXCEEDED":
             raise Late(f"no answer from {url} within the client's time-out") from None
-        if status == "UNAVAILABLE" and not message.startswith("["):
-            raise Unreachable(f"no Triton server is answering gRPC at {url}") from error
-        if status == "NOT_FOUND":
+        if "is restricted" in message:
+            raise Unreachable(f"the server at {url} needs a token, or another one") from None
+        if status == "NOT_FOUND" or "Request for unknown model" in message:
             raise Unavailable(f"{url}: {message}") from None
+        if status == "UNAVAILABLE" and not message.startswith(("[", "in ensemble")):
+            raise Unreachable(
+                f"no Triton server is answering gRPC at {url}, or it differs on TLS"
+            ) from error
         kind = BadInput if status == "INVALID_ARGUMENT" else RouterError
         raise from_message(message, kind) from None

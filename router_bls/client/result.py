@@ -18,6 +18,7 @@ class Line(Reading, frozen=True):
 class Page(BaseModel, frozen=True):
     width: int
     height: int
+    dpi: float | None = None
     lines: list[Line]
 
 

@@ -10,8 +10,8 @@ import tritonclient.grpc as grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from typing_extensions import Self
 
-from router_bls.client.failures import explained
-from router_bls.errors import NoSession
+from router_bls.client.link import AsyncLink, Link
+from router_bls.errors import BadInput, NoSession, RouterError
 from router_bls.tensors import Tensors, numpy_type
 
 
@@ -30,10 +30,11 @@ class Chunks:
     def __init__(
         self, model: str, session_id: int | str | None, arguments: Mapping[str, Any]
     ) -> None:
+        if isinstance(session_id, int) and not 0 <= session_id < 2**63:
+            raise BadInput("a session's id must be text, or a number from 1 to 2**63 - 1")
         self.model = model
         # A number by default, since a model whose CORRID control is numeric takes no text.
         self.id = session_id or uuid.uuid4().int % (2**63 - 1) + 1
-        self.timeout = arguments["client_timeout"]
         self._arguments = arguments
         self._sent: Tensors | None = None
         self._ended = False
@@ -65,49 +66,43 @@ class Chunks:
         return self.next(blank, last=True)
 
 
-class _Base:
-    def __init__(self, triton: Any, url: str, chunks: Chunks) -> None:
-        self._triton, self._url, self._chunks = triton, url, chunks
-        self.id = chunks.id
-
-
-class Session(_Base):
+class Session:
     """Leaving the block frees the session's slot, if no chunk was marked `last`."""
+
+    def __init__(self, link: Link, chunks: Chunks) -> None:
+        self._link, self._chunks, self.id = link, chunks, chunks.id
 
     def send(self, tensors: Tensors, *, last: bool = False) -> Tensors:
         """The outputs for one chunk."""
-        with explained(self._url):
-            return _outputs(self._triton.infer(**self._chunks.next(tensors, last=last)))
+        return _outputs(self._link.infer(**self._chunks.next(tensors, last=last)))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if (chunks := self._chunks).is_open:
-            with suppress(InferenceServerException):  # the server frees an idle slot by itself
-                metadata = self._triton.get_model_metadata(
-                    chunks.model, client_timeout=chunks.timeout
-                )
-                self._triton.infer(**chunks.closing(metadata))
+        if self._chunks.is_open:
+            with suppress(InferenceServerException, RouterError):  # an idle slot is freed anyway
+                metadata = self._link.ask("get_model_metadata", self._chunks.model)
+                self._link.infer(**self._chunks.closing(metadata))
 
 
-class AsyncSession(_Base):
+class AsyncSession:
     """`Session` for asyncio."""
 
+    def __init__(self, link: AsyncLink, chunks: Chunks) -> None:
+        self._link, self._chunks, self.id = link, chunks, chunks.id
+
     async def send(self, tensors: Tensors, *, last: bool = False) -> Tensors:
-        with explained(self._url):
-            return _outputs(await self._triton.infer(**self._chunks.next(tensors, last=last)))
+        return _outputs(await self._link.infer(**self._chunks.next(tensors, last=last)))
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if (chunks := self._chunks).is_open:
-            with suppress(InferenceServerException):
-                metadata = await self._triton.get_model_metadata(
-                    chunks.model, client_timeout=chunks.timeout
-                )
-                await self._triton.infer(**chunks.closing(metadata))
+        if self._chunks.is_open:
+            with suppress(InferenceServerException, RouterError):
+                metadata = await self._link.ask("get_model_metadata", self._chunks.model)
+                await self._link.infer(**self._chunks.closing(metadata))
 
 
 def _outputs(response: Any) -> Tensors:

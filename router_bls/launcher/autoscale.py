@@ -9,11 +9,10 @@ from typing import Any
 import psutil
 
 from router_bls.errors import SetupError
-from router_bls.launcher.control import Control, count_instances, with_instances
+from router_bls.launcher.control import Control
 from router_bls.launcher.scaling import Reading, Scaler
 from router_bls.launcher.usage import Usage, since
 from router_bls.machine import memory_room, usable_cores
-from router_bls.repository import Repository
 from router_bls.workers import Workers
 
 _RESERVE = 0.1  # of all memory, left for the requests themselves
@@ -27,13 +26,12 @@ class Autoscaler:
     def __init__(
         self,
         control: Control,
-        repository: Repository,
         server_pid: int,
         bounds: tuple[int | None, int],
         say: Callable[[str], None],
     ) -> None:
         """With no lower bound, each model keeps the count that it started with."""
-        self._control, self._repository, self._say = control, repository, say
+        self._control, self._say = control, say
         self._least, self._most = bounds
         self._server, self._workers = psutil.Process(server_pid), Workers(server_pid)
         self._scaler = Scaler()
@@ -43,7 +41,7 @@ class Autoscaler:
         self._cpu_seconds = deque([(self._looked, self._used_cpu())], maxlen=_CPU_LOOKS + 1)
 
     def look(self) -> None:
-        configs = self._control.workers(self._repository)
+        configs = self._control.computing()
         usage, now = self._control.usage(), time.monotonic()
         lately, seconds = since(self._usage, usage), now - self._looked
         self._usage, self._looked = usage, now
@@ -57,7 +55,9 @@ class Autoscaler:
         if change := self._scaler.decide(readings, free - _RESERVE * total, self._cpu_share(now)):
             model, count = change
             try:
-                self._control.load(model, with_instances(configs[model], count))
+                self._control.load(
+                    model, lambda config: config["instance_group"][0].update(count=count)
+                )
                 self._say(f"Autoscale: {model} went from {readings[model].instances} to {count}")
             except SetupError as error:
                 self._resting[model] = now + _REST_SECONDS
@@ -66,7 +66,7 @@ class Autoscaler:
     def _reading(
         self, model: str, config: Any, usage: Usage, seconds: float, resident: int
     ) -> Reading:
-        count = count_instances(config)
+        count = config.instance_group[0].count
         least = self._least or self._started_with.setdefault(model, count)
         gpus = len(config.instance_group[0].gpus)
         return Reading(count, least, max(least, self._most), usage, seconds, resident / count, gpus)

@@ -1,79 +1,94 @@
-"""Triton's statistics and model control, on a server that we started."""
+"""Triton's statistics and model control, on a server that we started.
 
+Over HTTP, which has no TLS to get in the way, and whose JSON keeps the fields of a config that
+our client library may not know.
+"""
+
+import http.client
+import json
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any
+from urllib.parse import quote
 
-import tritonclient.grpc as grpc
-from google.protobuf.json_format import MessageToJson
-from tritonclient.utils import InferenceServerException
+from google.protobuf.json_format import ParseDict
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.service_pb2 import ModelStatisticsResponse
 
 from router_bls.errors import SetupError
+from router_bls.launcher.settings import Settings
 from router_bls.launcher.usage import Usage
-from router_bls.repository import Repository
 
 _ASK_SECONDS, _LOAD_SECONDS = 10, 600
 
 
 class Control:
-    def __init__(self, url: str) -> None:
-        self.url = url
-        self.triton = grpc.InferenceServerClient(url)
-
-    def close(self) -> None:
-        self.triton.close()
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     def usage(self) -> dict[str, Usage]:
         """Of each loaded model, over all its versions, since it was loaded."""
+        found = self._call("read the statistics", "GET", "models/stats")
         totals: dict[str, Usage] = defaultdict(Usage)
-        with _explained("read the server's statistics"):
-            for each in self.triton.get_inference_statistics(
-                client_timeout=_ASK_SECONDS
-            ).model_stats:
-                totals[each.name] += Usage.of(each)
+        for each in ParseDict(found, ModelStatisticsResponse(), True).model_stats:
+            totals[each.name] += Usage.of(each)
         return dict(totals)
 
-    def config(self, model: str) -> Any:
-        with _explained(f"read the config of {model!r}"):
-            return self.triton.get_model_config(model, client_timeout=_ASK_SECONDS).config
+    def versions(self, *states: str) -> dict[str, list[str]]:
+        """Of each model, those that are in one of these states."""
+        found = defaultdict(list)
+        for entry in self._call("list the models", "POST", "repository/index"):
+            if entry.get("state") in states:
+                found[entry["name"]].append(entry["version"])
+        return dict(found)
 
-    def workers(self, repository: Repository) -> dict[str, Any]:
+    def config(self, model: str) -> Any:
+        return ParseDict(self._config(model), ModelConfig(), ignore_unknown_fields=True)
+
+    def computing(self) -> dict[str, Any]:
         """The configs of the loaded models that compute, and that hold no sessions."""
-        configs = {model: self.config(model) for model in self.usage()}
+        routers = self._settings.repository.routers()
+        configs = {model: self.config(model) for model in self.versions("READY")}
         return {
             model: config
             for model, config in configs.items()
             if config.WhichOneof("scheduling_choice") in (None, "dynamic_batching")
             and "calls" not in config.parameters
-            and model not in repository.routers()
+            and model not in routers
         }
 
-    def load(self, model: str, config: Any = None) -> None:
-        """With the config on disk, or this one. The old instances serve until the new are ready."""
-        override = config and MessageToJson(config, preserving_proto_field_name=True)
-        with _explained(f"load {model!r}"):
-            self.triton.load_model(model, config=override, client_timeout=_LOAD_SECONDS)
+    def load(self, model: str, edit: Callable[[dict[str, Any]], None] | None = None) -> None:
+        """From disk, or with an edit of its config. The old instances serve meanwhile."""
+        parameters = {}
+        if edit:
+            edit(config := self._config(model))
+            parameters["config"] = json.dumps(config)
+        path, body = f"repository/models/{quote(model)}/load", {"parameters": parameters}
+        self._call(f"load {model!r}", "POST", path, body, _LOAD_SECONDS)
 
+    def unload(self, model: str) -> None:
+        """It takes no new requests from now on, and goes once it has answered the others."""
+        self._call(f"unload {model!r}", "POST", f"repository/models/{quote(model)}/unload")
 
-def count_instances(config: Any) -> int:
-    """On each device of the first group."""
-    return max(1, config.instance_group[0].count) if config.instance_group else 1
+    def _config(self, model: str) -> Any:
+        return self._call(f"read the config of {model!r}", "GET", f"models/{quote(model)}/config")
 
-
-def with_instances(config: Any, count: int) -> Any:
-    changed = deepcopy(config)
-    (
-        changed.instance_group[0] if changed.instance_group else changed.instance_group.add()
-    ).count = count
-    return changed
-
-
-@contextmanager
-def _explained(action: str) -> Iterator[None]:
-    try:
-        yield
-    except InferenceServerException as error:
-        cause = error.message().partition("\n")[0].rstrip(".")
-        raise SetupError(f"Cannot {action}: {cause}.") from error
+    def _call(
+        self, action: str, method: str, path: str, body: object = None, seconds: int = _ASK_SECONDS
+    ) -> Any:
+        settings = self._settings
+        link = http.client.HTTPConnection(settings.host, settings.ports.http, timeout=seconds)
+        try:
+            with closing(link):
+                link.request(
+                    method, f"/v2/{path}", json.dumps(body) if body else None, settings.tokens
+                )
+                reply = link.getresponse()
+                found = json.loads(reply.read() or "{}")
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise SetupError(f"Cannot {action}: {error}.") from error
+        if reply.status != http.HTTPStatus.OK:
+            cause = str(found.get("error")).partition("\n")[0].rstrip(".")
+            raise SetupError(f"Cannot {action}: {cause}.")
+        return found

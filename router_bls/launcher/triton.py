@@ -46,9 +46,14 @@ def _from_wheel(scratch: Path, environment: dict[str, str]) -> Triton:
     package = Path(spec.origin).parent
     home = package / "tritonserver"
     # The wheel has one stub for each Python, and the backend looks for it beside itself.
-    backend = shutil.copytree(home / "backends" / "python", scratch / "backends" / "python")
     stubs = home / "python_backend_stubs" / sysconfig.get_python_version()
-    stub = Path(shutil.copy(stubs / "triton_python_backend_stub", backend))
+    try:
+        backend = shutil.copytree(home / "backends" / "python", scratch / "backends" / "python")
+        stub = Path(shutil.copy(stubs / "triton_python_backend_stub", backend))
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write to {scratch.parent}, which may be full: choose another TMPDIR."
+        ) from error
     stub.chmod(0o755)
     libraries = package.parent / "nvidia_pytriton.libs", Path(sysconfig.get_config_var("LIBDIR"))
     environment = _prepend(environment, "LD_LIBRARY_PATH", *libraries)

@@ -27,6 +27,9 @@ class Transport(Protocol):
     def max_rows(self, model: str) -> int | None:
         """The most rows that a model takes in one call, if it has a limit."""
 
+    def lanes(self, model: str) -> int:
+        """How many calls at once keep a model busy."""
+
     async def infer(self, target: Model, job: Job) -> Tensors:
         """Return or raise only when the call has really ended."""
 

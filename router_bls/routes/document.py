@@ -11,12 +11,11 @@ from dataclasses import dataclass
 import yaml
 
 from router_bls.errors import SetupError, quoted
+from router_bls.limits import limits
 
 Place = tuple[str | int, ...]
 
-MAX_BYTES = 1 << 20
-_MAX_VALUES = 100_000  # aliases can multiply a small file
-_MAX_DEPTH = 60
+_BYTES_A_VALUE = 10  # bounds the values too, since aliases can multiply a small file
 _MERGE = "<<"
 
 
@@ -56,7 +55,8 @@ class Document:
 
     def _plain(self, node: yaml.Node, place: Place, line: int) -> object:
         self._lines[place] = line
-        if len(place) > _MAX_DEPTH or len(self._lines) > _MAX_VALUES:
+        deepest, most = limits().routes_depth + 10, limits().routes_bytes // _BYTES_A_VALUE
+        if len(place) > deepest or len(self._lines) > most:
             raise RoutesError(Mistake(line, "the file nests too deeply or holds too many values"))
         if isinstance(node, yaml.SequenceNode):
             return [
@@ -91,8 +91,8 @@ def _entries(node: yaml.MappingNode) -> dict[str, tuple[int, yaml.Node]]:
 
 
 def _text(data: bytes) -> str:
-    if len(data) > MAX_BYTES:
-        raise RoutesError(Mistake(1, f"the file is larger than {MAX_BYTES:,} bytes"))
+    if len(data) > (most := limits().routes_bytes):
+        raise RoutesError(Mistake(1, f"the file is larger than {most:,} bytes"))
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from router_bls.errors import SetupError
-from router_bls.routes.document import MAX_BYTES, RoutesError
+from router_bls.limits import limits
+from router_bls.routes.document import RoutesError
 from router_bls.routes.table import Table
 
 POLL_SECONDS = 0.25
@@ -14,7 +15,7 @@ _SETTLED_POLLS = 3  # a file that is still being written keeps changing
 def read_routes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(limits().routes_bytes + 1)
     except OSError as error:
         raise SetupError(f"Cannot read the routes file {path}: {error.strerror}.") from error
 

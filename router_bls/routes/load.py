@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from router_bls.errors import quoted, unknown
+from router_bls.limits import limits
 from router_bls.routes.document import Block, Document, Mistake, Place, RoutesError
 from router_bls.routes.kinds import KINDS
 from router_bls.routes.model import Model
@@ -23,7 +24,6 @@ Objection = Callable[[Model], str | None]
 
 _NAME = re.compile(r"\w[\w.-]*")
 _MAX_REACH = 1000  # names can multiply a small file into a great many calls
-_MAX_DEPTH = 50
 
 
 def revision_of(data: bytes) -> str:
@@ -100,8 +100,8 @@ class _Loader:
         sizes: dict[str, tuple[int, int]] = {}
         for name in order:
             reach, depth = sizes[name] = _size(self._routes[name], sizes)
-            if reach > _MAX_REACH or depth > _MAX_DEPTH:
-                cause = f"holds more than {_MAX_REACH} routes, or more than {_MAX_DEPTH} levels"
+            if depth > (deepest := limits().routes_depth) or reach > _MAX_REACH:
+                cause = f"holds more than {_MAX_REACH} routes, or more than {deepest} levels"
                 yield self._mistake(("routes", name), cause)
                 return
 

@@ -1,5 +1,6 @@
 """`model`: the leaf of every route."""
 
+import asyncio
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
@@ -36,9 +37,16 @@ class Model(Route, frozen=True):
             return Answers()
         size = self.max_rows or job.dispatcher.transport.max_rows(self.model) or len(job.rows)
         chunks = [job.keep(job.rows[at : at + size]) for at in range(0, len(job.rows), size)]
-        if job.shadow:  # takes one place at a time
-            return Answers.of([await job.dispatcher.call(self, chunk) for chunk in chunks])
-        return await together(job.dispatcher.call(self, chunk) for chunk in chunks)
+        if len(chunks) == 1:
+            return await job.dispatcher.call(self, job)
+        # A few at a time, so that other requests get their turn in the model's queue.
+        lanes = asyncio.Semaphore(1 if job.shadow else job.dispatcher.transport.lanes(self.model))
+
+        async def call(chunk: Job) -> Answers:
+            async with lanes:
+                return await job.dispatcher.call(self, chunk)
+
+        return await together(map(call, chunks))
 
     def describe(self) -> str:
         return f"model {self.model}, version {self.version_name}"

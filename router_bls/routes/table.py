@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from router_bls.errors import BadInput, unknown
+from router_bls.limits import limits
 from router_bls.parameters import Parameters
 from router_bls.routes.answers import Source
 from router_bls.routes.model import Model
@@ -39,6 +40,7 @@ class Table:
 
     def plan(self, parameters: Parameters) -> Plan:
         names = parameters.names("models")
+        limits().check("names", len(names or ()), "parameter 'models'", "names")
         for name in names or ():
             if name.startswith("_") or name not in self.routes:
                 raise BadInput(f"parameter 'models': {unknown('name', name, self.public)}")

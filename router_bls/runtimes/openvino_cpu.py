@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from router_bls.machine import usable_cores
@@ -38,7 +39,9 @@ class OpenVinoNetwork:
             "ENABLE_CPU_PINNING": False,  # several models share these cores
             "CPU_DENORMALS_OPTIMIZATION": True,  # softmax and sigmoid make many, which are slow
         }
-        compiled = core.compile_model(core.read_model(graph, b""), "CPU", settings)
+        with ThreadPoolExecutor(1) as apart:  # that setting also changes the calling thread's sums
+            model = core.read_model(graph, b"")
+            compiled = apart.submit(core.compile_model, model, "CPU", settings).result()
         self._queue = openvino.AsyncInferQueue(compiled, streams)
         self._queue.set_callback(_collect)
 

@@ -1,11 +1,11 @@
 """From a recogniser's classes to text."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
+from postprocess_ensemble.direction import runs_leftwards
 from router_bls.tensors import Array
 
 # ASCII, Latin letters with accents, punctuation, currency signs and signs such as the trade mark.
@@ -13,6 +13,9 @@ _LATIN = re.compile(r"[ -\u024f\u1e00-\u1eff\u2010-\u205e\u20a0-\u20bf\u2100-\u2
 _LEFT_TO_RIGHT_RUN = re.compile(
     r"[A-Za-z\d]+(?:[.,:/-][A-Za-z\d]+|(?<=[A-Za-z]) +[A-Za-z\d]+)*|.", re.DOTALL
 )
+_LEFTWARD = r"\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # less digits
+_RIGHT_TO_LEFT_RUN = re.compile(rf"[{_LEFTWARD}](?:[^A-Za-z]*[{_LEFTWARD}])?")
+_MIRRORED = str.maketrans("()[]{}<>«»", ")(][}{><»«")
 
 
 def latin_classes(alphabet: Sequence[str]) -> list[int]:
@@ -29,6 +32,13 @@ def decode(classes: Array, probabilities: Array, alphabet: Sequence[str]) -> tup
 
 def logical_order(visual: str) -> str:
     """A recogniser reads left to right, so Arabic and Hebrew come out backwards."""
-    if not any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in visual):
+    if not _RIGHT_TO_LEFT_RUN.search(visual):
         return visual
-    return "".join(reversed(_LEFT_TO_RIGHT_RUN.findall(visual)))
+    if runs_leftwards(visual):
+        return _reversed(visual)
+    return _RIGHT_TO_LEFT_RUN.sub(lambda run: _reversed(run[0]), visual)
+
+
+def _reversed(visual: str) -> str:
+    """Numbers and Latin words keep their own direction, and brackets face the other way."""
+    return "".join(reversed(_LEFT_TO_RIGHT_RUN.findall(visual))).translate(_MIRRORED)

@@ -1,5 +1,7 @@
 """A PaddleOCR text detector."""
 
+import threading
+
 import numpy as np
 
 from preprocess_ensemble.boxes import Thresholds
@@ -21,6 +23,7 @@ class Detector:
     def __init__(self, weights: Weights, manifest: Manifest, compile_graph: Compiler) -> None:
         settings = weights.post_process("thresh", "box_thresh", "unclip_ratio")
         self._thresholds = Thresholds(*map(float, settings))
+        self._in_use = threading.Lock()
         graph = Graph.read(weights.graph)
         graph.take_pixels(_IMAGENET_MEAN, _IMAGENET_DEVIATION)
         fold_upsampling(graph)
@@ -36,6 +39,7 @@ class Detector:
         return find_lines(page, self._text_map, self._thresholds)
 
     def _text_map(self, pixels: Array) -> Array:
-        [[probabilities]] = self._network.run([pixels[np.newaxis]])
+        with self._in_use:  # for a tile, so that two pages take turns
+            [[probabilities]] = self._network.run([pixels[np.newaxis]])
         text_map: Array = probabilities[0, 0]
         return text_map

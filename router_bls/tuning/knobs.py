@@ -5,8 +5,6 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from router_bls.launcher.control import count_instances, with_instances
-
 _MAX_BATCH, _MAX_INSTANCES = 1024, 16
 
 
@@ -25,11 +23,14 @@ class Knobs:
             batcher.max_queue_delay_microseconds if config.HasField("dynamic_batching") else None
         )
         preferred = tuple(batcher.preferred_batch_size)
-        return cls(config.max_batch_size, preferred, delay, count_instances(config))
+        instances = max(1, config.instance_group[0].count) if config.instance_group else 1
+        return cls(config.max_batch_size, preferred, delay, instances)
 
     def applied_to(self, config: Any) -> Any:
-        same_count = count_instances(config) == self.instances
-        changed = deepcopy(config) if same_count else with_instances(config, self.instances)
+        changed = deepcopy(config)
+        if self.instances != Knobs.of(config).instances:
+            groups = changed.instance_group
+            (groups[0] if groups else groups.add()).count = self.instances
         changed.max_batch_size = self.max_batch_size
         if self.max_queue_delay_microseconds is not None:
             batcher = changed.dynamic_batching

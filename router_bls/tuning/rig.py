@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from router_bls.client.failures import explained
+from router_bls.client.link import Link
 from router_bls.client.session import infer_inputs
 from router_bls.errors import RouterError, SetupError
 from router_bls.launcher.control import Control
+from router_bls.launcher.settings import Settings
 from router_bls.launcher.usage import since
 from router_bls.repository import CONFIG, Repository, config_text
 from router_bls.tensors import Tensors
@@ -49,13 +50,13 @@ class Load:
 class Rig:
     def __init__(
         self,
-        control: Control,
-        scratch: Repository,
+        settings: Settings,
+        link: Link,
         model: str,
         samples: Sequence[Tensors],
         parameters: Mapping[str, str],
     ) -> None:
-        self._control, self._scratch = control, scratch
+        self._control, self._scratch, self._link = Control(settings), settings.repository, link
         self._model, self._parameters = model, parameters
         self._requests = [infer_inputs(sample) for sample in samples]
         self._loaded: dict[str, Knobs | None] = {}
@@ -72,7 +73,7 @@ class Rig:
         clients = clients or min(max(2, requests // 4), _MAX_CLIENTS)
         capacity = closed_loop(self._send, max(requests, 2 * clients), clients).rate
         used = {model for model, usage in self._control.usage().items() if usage.requests}
-        for model in used & self._control.workers(self._scratch).keys():
+        for model in used & self._control.computing().keys():
             self.configs[model] = self._scratch.whole_config(model) or self._control.config(model)
         if not self.configs:
             raise SetupError("The samples reach no stateless model, so there is nothing to tune.")
@@ -110,10 +111,9 @@ class Rig:
             closed_loop(self._send, load.clients, load.clients)
 
     def _send(self, number: int) -> None:
-        with explained(self._control.url):
-            self._control.triton.infer(
-                self._model,
-                self._requests[number % len(self._requests)],
-                parameters=self._parameters,
-                client_timeout=_PATIENCE_SECONDS,
-            )
+        self._link.infer(
+            self._model,
+            inputs=self._requests[number % len(self._requests)],
+            parameters=self._parameters,
+            client_timeout=_PATIENCE_SECONDS,
+        )

@@ -1,5 +1,6 @@
 """Installs outside the checkout, each in a clean environment."""
 
+import json
 import os
 import re
 import subprocess
@@ -54,7 +55,9 @@ def test_the_images_steps(tmp_path):
             server.ocr(SAMPLE.read_bytes(), models="ocr_en,ocr_zh")["text"].splitlines()
             == SAMPLE_LINES
         )
-        check = re.search(r'"-c", "(.*)"', (ROOT / "Dockerfile").read_text())[1]
-        check = [sys.executable, "-c", check.replace(":8000", f":{server.ports.http}")]
+        check = json.loads(
+            re.search(r"HEALTHCHECK.* CMD (.*)", (ROOT / "Dockerfile").read_text())[1]
+        )
+        check = [prefix / "venv" / "bin" / check[0], *check[1:], "--url", server.url]
         subprocess.run(check, check=True)
     assert subprocess.run(check, capture_output=True, check=False).returncode == 1

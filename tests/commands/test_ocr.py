@@ -3,7 +3,7 @@ import json
 from PIL import Image, ImageColor
 
 from router_bls.cli.draw import COLOURS
-from router_bls.launcher.server import Ports
+from router_bls.launcher.settings import Ports
 from tests.support.pages import SAMPLE_LINES, page
 from tests.support.paths import SAMPLE
 from tests.support.servers import run

@@ -6,7 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from router_bls.launcher.server import Ports
+from router_bls.launcher.leftovers import workspace
+from router_bls.launcher.settings import Ports
 from tests.support import servers, toys
 from tests.support.paths import WEIGHTS
 from tests.support.servers import port_flags, run, wait_for
@@ -67,6 +68,29 @@ def test_reloading_the_router_under_load_fails_no_request_and_keeps_its_metrics(
         reloading.result()
         toys.who(server)
         wait_for(lambda: server.metric("calls_total", model="a"))
+
+
+def test_a_killed_launcher_leaves_no_server_and_the_next_start_clears_up(repository, tmp_path):
+    with servers.served(repository, tmp_path, "router") as server:
+        family = psutil.Process(server.process.pid).children(recursive=True)
+        regions = {m.path for m in family[0].memory_maps() if m.path.startswith("/dev/shm/")}
+        with workspace():  # another start leaves a living server's memory alone
+            assert all(Path(region).exists() for region in regions)
+        server.process.kill()
+        wait_for(lambda: all(map(is_gone, family)))
+    with workspace():
+        assert not any(Path(region).exists() for region in regions)
+
+
+def test_a_stop_answers_the_requests_inside_a_users_router(repository, tmp_path):
+    with servers.served(repository, tmp_path, "router") as server, ThreadPoolExecutor(1) as pool:
+        with toys.making(server, "a", "hang"):
+            reply = pool.submit(toys.who, server, *range(20))
+            wait_for(lambda: server.statistics("router")[0])
+            server.process.terminate()
+            wait_for(lambda: not server.grpc.is_model_ready("router"))
+        assert reply.result() == ["a:1"] * 20
+        assert server.process.wait() == 0
 
 
 def test_a_taken_port():

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from router_bls.launcher.server import Ports
+from router_bls.launcher.settings import Ports
 from router_bls.weights.pins import PINS
 from tests.support.paths import ROOT
 from tests.support.servers import run
@@ -39,7 +39,8 @@ class Hub(BaseHTTPRequestHandler):
         return body
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        body = self.do_HEAD()
+        self.wfile.write(body[:3] if self.server.cuts and "onnx" in self.path[-5:] else body)
 
     def log_message(self, *_):
         pass
@@ -48,7 +49,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.asked = []
+        server.asked, server.cuts = [], False
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -77,6 +78,21 @@ def test_a_download_with_the_wrong_digest_is_discarded(hub, tmp_path):
     done = run("weights", "pull", NAME, "--weights", tmp_path / "w")
     assert "does not match its pinned SHA-256" in done.stderr
     assert (done.returncode, list((tmp_path / "w").iterdir())) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("cuts", "room", "cause"), [(True, -1, "Cannot fetch"), (False, 5, "Cannot write")]
+)
+def test_a_cut_download_or_a_full_disk_leaves_nothing_half_written(
+    hub, tmp_path, cuts, room, cause
+):
+    hub.cuts = cuts
+    capped = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    command = [sys.executable, "-B", "-c", capped + REPINNED, "weights", "pull", NAME]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert cause in done.stderr.splitlines()[-1]
+    assert list((tmp_path / "router-bls" / "weights").iterdir()) == []
 
 
 def test_an_unknown_name_gets_the_nearest(hub):

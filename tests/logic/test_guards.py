@@ -145,3 +145,18 @@ def test_a_gate_keeps_its_limits_and_loses_no_place(steps):
         assert [await gate.enter(key, 0) for key in "wxyz!"] == [True] * 4 + [False]
 
     asyncio.run(scenario())
+
+
+def test_a_long_request_takes_turns_with_a_short_one():
+    async def scenario():
+        models = Models(max_rows=1)
+        release = models.hold("a")
+        long = asyncio.create_task(models.ask(guarded(), *range(20)))
+        await settle()
+        short = asyncio.create_task(models.ask(guarded(), 7))
+        await settle()
+        release.set()
+        await asyncio.gather(long, short)
+        return models.called("a")
+
+    assert asyncio.run(scenario())[:5] == [[0], [1], [2], [0], [3]]

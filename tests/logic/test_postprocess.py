@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from postprocess_ensemble.direction import turned_back
 from postprocess_ensemble.fuse import RULES, Reading, best, first, fuse, vote
 from postprocess_ensemble.order import reading_order
 
@@ -96,3 +97,31 @@ def test_reading_order(layout, degrees):
 )
 def test_ordering_loses_and_doubles_no_line(lines):
     assert sorted(ordered(lines)) == sorted(lines)
+
+
+def in_order(lines):
+    """Lines are (left, top, right, bottom, text), given in their right order."""
+    boxes = np.array([[[a, b], [c, b], [c, d], [a, d]] for a, b, c, d, _ in lines[::-1]], float)
+    return reading_order(boxes, [line[4] for line in lines[::-1]]) == list(range(len(lines)))[::-1]
+
+
+def test_vertical_chinese_runs_from_the_right_under_its_heading():
+    columns = [(x, 60, x + 30, 400, "绿茶在春天采摘并在当天烘干") for x in (200, 160, 120, 80)]
+    assert in_order([(90, 0, 220, 30, "海港茶馆"), *columns, (120, 420, 190, 440, "第一页")])
+
+
+def test_right_to_left_rows_and_columns_start_at_the_right():
+    words = "مرحبا بكم في المدينة"
+    assert in_order([(300, 0, 400, 26, "السعر:"), (0, 0, 90, 26, "12.50")])
+    assert in_order([(x, y, x + 300, y + 26, words) for x in (330, 0) for y in (0, 24, 48)])
+
+
+@given(st.integers(0, 3), st.integers(0, 6), st.integers(0, 3))
+def test_a_box_on_a_turned_page_goes_back_to_where_it_was(turns, x, y):
+    page = np.zeros((5, 9))
+    page[y, x : x + 2] = 1
+    turned = np.rot90(page, turns)
+    (top, left), (bottom, right) = np.argwhere(turned)[[0, -1]] + [[0], [1]]
+    box = np.array([[[left, top], [right, top], [right, bottom], [left, bottom]]])
+    [back], size = turned_back(box, turned.shape[::-1], turns)
+    assert (back.tolist(), size) == ([[x, y], [x + 2, y], [x + 2, y + 1], [x, y + 1]], [9, 5])

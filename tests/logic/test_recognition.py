@@ -118,6 +118,11 @@ def test_ctc_merges_repeats_but_not_across_a_blank():
 
 def test_arabic_is_put_in_logical_order_and_its_numbers_are_not():
     assert alphabet.logical_order("12.50 " + "السعر"[::-1]) == "السعر 12.50"
+    assert alphabet.logical_order("(12) " + "السعر"[::-1]) == "السعر (12)"
+    assert (
+        alphabet.logical_order(f"The word {'مرحبا بكم'[::-1]} is 2 words.")
+        == "The word مرحبا بكم is 2 words."
+    )
     assert alphabet.logical_order("price 12.50") == "price 12.50"
 
 
@@ -134,6 +139,13 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, file, source, cause):
     shutil.copytree(WEIGHTS / V6, tmp_path / V6)
     shutil.copy(WEIGHTS / source, tmp_path / V6 / file)
     with pytest.raises(SetupError, match=cause):
+        recogniser(folder=tmp_path)
+
+
+def test_weights_that_are_cut_short_are_refused(tmp_path):
+    graph = shutil.copytree(WEIGHTS / V6, tmp_path / V6) / "inference.onnx"
+    graph.write_bytes(graph.read_bytes()[:5_000_000])
+    with pytest.raises(SetupError, match=r"inference\.onnx is corrupt"):
         recogniser(folder=tmp_path)
 
 

@@ -1,6 +1,8 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -38,6 +40,18 @@ def test_packed_answers_that_are_cut_short_are_refused(sent, data):
     packed = pack(sent)
     with pytest.raises(BadInput, match="damaged"):
         unpack(packed[: data.draw(st.integers(0, len(packed) - 1))])
+
+
+@settings(max_examples=400)
+@given(
+    answers, st.integers(0, 400), st.binary(max_size=3) | st.sampled_from([b"-1", b"1e999", b"[]"])
+)
+def test_damaged_answers_unpack_or_are_refused(sent, at, junk):
+    packed = pack(sent).tobytes()
+    at %= len(packed)
+    with suppress(BadInput):
+        received = unpack(np.frombuffer(packed[:at] + junk + packed[at + len(junk) :], np.uint8))
+        assert all(answer.rows.ndim == 1 for answer in received)
 
 
 @given(

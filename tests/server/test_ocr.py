@@ -11,7 +11,7 @@ from PIL import Image
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import AsyncClient, BadInput, Client, Unavailable
-from router_bls.launcher.server import Ports
+from router_bls.launcher.settings import Ports
 from tests.support.pages import CHINESE, ENGLISH, SAMPLE_LINES, encode, numbered, page, render
 from tests.support.paths import SAMPLE
 
@@ -110,6 +110,8 @@ def test_a_corrupt_file_fails_alone(ocr_server, over):
         ({"fusion": "bets"}, "the nearest is 'best'"),
         ({"min_confidence": 90}, "'min_confidence' must be a number from 0 to 1"),
         ({"candidates": "maybe"}, "'candidates' must be true or false"),
+        ({"models": ",".join(map(str, range(33)))}, "33 names, more than the limit of 32"),
+        ({"routing_key": "k" * 5000}, "'routing_key' has 5,000 characters, more than the limit"),
         ({"deadline_ms": -1}, "'deadline_ms' must be a number"),
     ],
 )
@@ -145,7 +147,9 @@ def test_the_deadline_covers_preprocessing(ocr_server):
 
 
 def test_lines_of_different_requests_and_widths_share_executions_and_read_the_same(ocr_server):
-    rows = ocr_server.infer("ocr_preprocess", {"IMAGE": np.array([BILINGUAL], object)})
+    rows = ocr_server.infer(
+        "ocr_preprocess", {"IMAGE": np.array([BILINGUAL], object), "STAMP": np.array([b""], object)}
+    )
     crops, widths = rows.as_numpy("CROP"), rows.as_numpy("WIDTH")
 
     def read(row, width_error=0):

@@ -1,5 +1,6 @@
 """An operator's own copy of the OCR repository, under `router-bls serve`."""
 
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,10 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from tests.support import servers, toys
+from tests.support.files import document
 from tests.support.pages import CHINESE, numbered, page
 from tests.support.paths import REPOSITORY, SAMPLE
+from tests.support.servers import run
 
 ROUTES = """
 version: 1
@@ -22,21 +25,6 @@ routes:
   watched: {serve: _zh_old, shadow: _zh_new}
   absent: {model: ocr_absent}
   stuck: {model: stuck, max_wait_ms: 200000, timeout_ms: 200000}
-"""
-STUCK = """
-import time
-from pathlib import Path
-from router_bls.backend.stage import Stage
-
-class TritonPythonModel(Stage):
-    def prepare(self):
-        self.marker = self.instance.folder.with_suffix(".hang")
-
-    def process(self, inputs, parameters):
-        while self.marker.exists():
-            time.sleep(0.01)
-        width = inputs["WIDTH"]
-        return {"TEXT": width.astype(bytes).astype(object), "CONFIDENCE": width.astype("f") * 0}
 """
 LOOSER = """
 from router_bls.backend.ocr.detect import Detect
@@ -57,9 +45,7 @@ def server(tmp_path_factory):
     repository = Path(shutil.copytree(REPOSITORY, scratch / "my models", ignore=unused))
     second = shutil.copytree(repository / "ocr_zh" / "1", repository / "ocr_zh" / "2")
     (second / "weights.yaml").write_text("weights: PP-OCRv4_mobile_rec_onnx\n")
-    (scratch / "stuck.py").write_text(STUCK)
-    config = (repository / "ocr_zh" / "config.pbtxt").read_text()
-    toys.add_model(repository, "stuck", config, scratch / "stuck.py")
+    toys.add_gated(repository, "stuck")
     (repository / "ocr_router.routes.yaml").write_text(ROUTES)
     with servers.served(repository, scratch, "ocr_router", "--cache-mb=1") as running:
         yield running
@@ -99,14 +85,15 @@ def test_a_model_that_is_not_loaded_is_named_unless_need_allows_it(server):
 def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
     tiny = page("Hi there")
     before = server.statistics("ocr_crop")[0]
-    with ThreadPoolExecutor(130) as pool, toys.making(server, "stuck", "hang"):
-        flood = [pool.submit(server.ocr, tiny, models="stuck", cache=False) for _ in range(130)]
+    with ThreadPoolExecutor(80) as pool, toys.making(server, "stuck", "hang"):
+        flood = [pool.submit(server.ocr, tiny, models="stuck", cache=False) for _ in range(80)]
         servers.wait_for(lambda: server.statistics("ocr_crop")[0] >= before + 80)
         assert server.ocr(LINE)["text"] == "One line"
         with pytest.raises(InferenceServerException, match=r"\[late\].*stuck"):
             server.ocr(LINE, models="stuck", deadline_ms=300)
         partial = server.ocr(LINE, models="stuck,ocr_zh", need=1, deadline_ms=4000)
         assert (partial["text"], partial["routing"]["partial"]) == ("One line", True)
+        assert run("health", "--url", server.url, "--models=stuck", "--timeout=1").returncode == 1
         assert not any(reply.done() for reply in flood)
     assert all(reply.result()["routing"]["calls"][0]["status"] == "ok" for reply in flood)
 
@@ -120,7 +107,7 @@ def detections(server, action):
 def test_the_same_page_for_another_model_is_not_prepared_again(server):
     data, hits = page("Asked twice"), server.cache_hits()
     first = server.ocr(data, models="watched")
-    assert detections(server, lambda: server.ocr(data, "http", "ocr_page", models="watched")) == 0
+    assert detections(server, lambda: server.ocr(data, "http", models="watched")) == 0
     other = server.ocr(data, models="stuck", min_confidence=0)
     assert (first["text"], other["pages"][0]["lines"][0]["model"]) == ("Asked twice", "stuck")
     assert server.cache_hits() == hits + 2
@@ -162,3 +149,18 @@ def test_a_replaced_detectors_output_is_never_served_again(server):
     assert box()[0][0] == old[0][0] - 5
     servers.wait_for(lambda: detections(server, box) == 0)
     assert box()[0][0] == old[0][0] - 5
+
+
+def test_a_blank_page_comes_from_the_cache_too(server):
+    assert [server.ocr(page(""))["pages"][0]["lines"] for _ in range(2)] == [[], []]
+
+
+def test_all_of_a_documents_pages_meet_one_arm(server):
+    calls = server.ocr(document("TIFF", *numbered(12)))["routing"]["calls"]
+    assert (len(calls), len({call["arm"] for call in calls})) == (12, 1)
+
+
+def test_health_fails_on_a_route_that_answers_wrongly(server):
+    done = run("health", "--url", server.url, "--models", "stuck", "--json")
+    assert (done.returncode, json.loads(done.stdout)["ok"]) == (1, False)
+    assert "where the page says" in done.stderr

@@ -33,6 +33,9 @@ class Models:
     def max_rows(self, model):
         return self.limit
 
+    def lanes(self, model):
+        return 3
+
     async def infer(self, target, job):
         self.calls.append((target.model, job.rows.tolist()))
         if target.model in self.held:

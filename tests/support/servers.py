@@ -16,7 +16,7 @@ import psutil
 import tritonclient.grpc as grpc
 import tritonclient.http as http
 
-from router_bls.launcher.server import Ports
+from router_bls.launcher.settings import Ports
 from router_bls.launcher.triton import find_triton
 from router_bls.routes.load import revision_of
 from router_bls.workers import Workers

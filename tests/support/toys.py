@@ -46,6 +46,22 @@ class TritonPythonModel:
         tensors = (pb_utils.Tensor("Y", each.inputs()[0].as_numpy()) for each in requests)
         return [pb_utils.InferenceResponse([tensor]) for tensor in tensors]
 """
+GATED = """
+import time
+import numpy as np
+from router_bls.models import Stage
+
+class TritonPythonModel(Stage):
+    def prepare(self):
+        self.marker = self.instance.folder.with_suffix(".hang")
+
+    def process(self, inputs, parameters):
+        self.instance.folder.with_suffix(".entered").touch()
+        while self.marker.exists():
+            time.sleep(0.01)
+        shape = inputs["WIDTH"].shape
+        return {"TEXT": np.full(shape, b"passed", object), "CONFIDENCE": np.ones(shape, "f")}
+"""
 PLAIN_ROUTES = """
 version: 1
 default: a
@@ -150,6 +166,12 @@ def add_sleeper(repository, name, seconds, config):
     """Gives X back as Y. An execution takes as long whatever its size, and no processor time."""
     config += "\n" + declare("input", X="INT32 1") + declare("output", Y="INT32 1")
     add_code(repository, name, config, SLEEPER % seconds)
+
+
+def add_gated(repository, name):
+    """A recogniser that reads "passed" on every line, unless it is being made to hang."""
+    config = (REPOSITORY / "ocr_zh" / "config.pbtxt").read_text()
+    add_code(repository, name, config.replace('backend: "python"', ""), GATED)
 
 
 def new(repository, name, models, *options):

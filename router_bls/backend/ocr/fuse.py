@@ -22,13 +22,17 @@ class Fuse(Stage):
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         options = Options.read(parameters)
-        lines = []
+        lines, sureness = [], []
         for row, answers in unpack(inputs["ANSWERS"]).by_row().items():
             readings = [_reading(answer, place) for answer, place in answers]
+            sureness.append(max(reading.confidence for reading in readings))
             if winner := fuse(readings, options.rule, options.min_confidence):
                 more = {"candidates": list(map(asdict, readings))} if options.candidates else {}
                 lines.append({"row": row, **asdict(winner), **more})
-        return {"LINES": bytes_tensor(json.dumps(lines).encode())}
+        return {
+            "LINES": bytes_tensor(json.dumps(lines).encode()),
+            "SURENESS": np.array(sureness, np.float32),
+        }
 
 
 def _reading(answer: Answer, place: int) -> Reading:

@@ -1,7 +1,8 @@
 import numpy as np
 from PIL import Image
 
-from preprocess_ensemble.decode import UnreadableImage, open_image
+from preprocess_ensemble.decode import open_page
+from preprocess_ensemble.files import UnreadableImage
 from router_bls.models import Array, BadInput, Parameters, Stage, Tensors
 
 SIDE, CROP_SHARE, MAX_IMAGES = 224, 0.875, 256
@@ -26,7 +27,7 @@ class TritonPythonModel(Stage):
         rows = []
         for index, file in enumerate(inputs["IMAGE"]):
             try:
-                rows.append(centre_of(open_image(file)))
+                rows.append(centre_of(open_page(file).image))
             except UnreadableImage as error:
                 raise BadInput(f"IMAGE[{index}]: {error}") from None
         return {"PIXELS": np.stack(rows)}

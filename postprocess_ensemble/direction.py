@@ -1,0 +1,70 @@
+"""Which way a page's text runs, from its boxes and from how well they read."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Pages score over 0.9 the right way up, and under 0.7 upside down.
+_SURE, _PASSABLE, _CLEARLY_BETTER = 0.85, 0.75, 0.15
+_SAME = 0.02
+_LONG = 2  # times as long as it is thick, for a box to show a direction
+
+
+class Verdict(NamedTuple):
+    """On one pass over a page."""
+
+    sureness: float
+    """The mean confidence of its lines, by length."""
+    runs_down: bool
+    is_ideographic: bool
+
+    @classmethod
+    def of(cls, boxes: Array, confidences: Array, text: str) -> "Verdict":
+        lengths = np.maximum(*sides(boxes))
+        sureness = float(np.average(confidences, weights=lengths)) if lengths.any() else 1.0
+        wide = sum(unicodedata.east_asian_width(letter) == "W" for letter in text)
+        return cls(sureness, runs_down(boxes), 3 * wide > len(text))
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether to try a few lines the other way up."""
+        return self.sureness < _SURE
+
+    def quarter_turns(self, flipped_sureness: float) -> int:
+        """Anticlockwise, for a second pass. Zero: there is no call for one."""
+        if flipped_sureness > max(_PASSABLE, self.sureness + _CLEARLY_BETTER):
+            return 3 if self.runs_down else 2
+        # Ideographs may well run down an upright page, and read as well so. Letters do neither.
+        return int(self.runs_down and not self.is_ideographic and self.sureness > _PASSABLE)
+
+    def yields_to(self, turned: "Verdict") -> bool:
+        return not turned.runs_down and turned.sureness > self.sureness - _SAME
+
+
+def sides(boxes: Array) -> tuple[Array, Array]:
+    across, down = np.linalg.norm(boxes[:, [1, 3]] - boxes[:, :1], axis=2).T
+    return across, down
+
+
+def runs_down(boxes: Array) -> bool:
+    across, down = sides(boxes)
+    return bool(down[down >= _LONG * across].sum() > 2 * across[across >= _LONG * down].sum())
+
+
+def runs_leftwards(text: str) -> bool:
+    kinds = [unicodedata.bidirectional(letter) for letter in text]
+    return kinds.count("R") + kinds.count("AL") > kinds.count("L")
+
+
+def turned_back(boxes: Array, size: Sequence[int], quarter_turns: int) -> tuple[Array, list[int]]:
+    """Boxes on a page that was turned anticlockwise, and its size, as they were before."""
+    width, height = size
+    for _ in range(quarter_turns):
+        boxes = np.roll(np.stack([height - boxes[..., 1], boxes[..., 0]], axis=2), 1, axis=1)
+        width, height = height, width
+    return boxes, [width, height]

@@ -1,0 +1,115 @@
+"""What a server is started with."""
+
+import ipaddress
+import secrets
+import socket
+import ssl
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from router_bls import access
+from router_bls.errors import SetupError, unknown
+from router_bls.launcher.checks import check_numpy, check_port
+from router_bls.limits import limits
+from router_bls.repository import Repository
+from router_bls.routing import live_routes
+
+CACHE_MB = 128
+
+
+class Ports(NamedTuple):
+    http: int
+    grpc: int
+    metrics: int
+
+    @classmethod
+    def free(cls) -> "Ports":
+        with ExitStack() as stack:
+            held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
+            return cls(*(listener.getsockname()[1] for listener in held))
+
+
+@dataclass(frozen=True)
+class Settings:
+    repository: Repository
+    ports: Ports
+    weights: Path
+    routes: Path | None = None
+    host: str = "127.0.0.1"
+    cache_mb: int = 0
+    token: str | None = field(default=None, repr=False)
+    admin_token: str | None = field(default=None, repr=False)
+    tls: tuple[Path, Path] | None = None
+    """For gRPC: a certificate and its key."""
+    _own_token: str = field(default_factory=secrets.token_hex, repr=False)
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    def check(self) -> None:
+        check_numpy(np.__version__)
+        limits()
+        if len(set(self.ports)) < len(self.ports):
+            raise SetupError("The HTTP, gRPC and metrics ports must differ.")
+        for name, port in self.ports._asdict().items():
+            check_port(self.host, port, f"--{name}-port")
+        profiles = {file.stem for file in self.repository.profile_files()}
+        if (profile := self.repository.profile) is not None and profile not in profiles:
+            raise SetupError(f"Cannot use {unknown('profile', profile, profiles)}.")
+        routers = self.repository.routers()
+        if len({self.repository.routes_file(name, self.routes) for name in routers}) < len(routers):
+            raise SetupError(
+                f"One routes file cannot serve {' and '.join(routers)}: "
+                "give --routes a folder with a file for each."
+            )
+        for router in routers:
+            live_routes(self.repository, router, self.routes)
+        if self.tls:
+            try:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(*self.tls, password="")
+            except OSError as error:
+                raise SetupError(
+                    "--tls-cert and --tls-key must be a PEM certificate and its unlocked key."
+                ) from error
+
+    @property
+    def is_loopback(self) -> bool:
+        found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
+        return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+
+    @property
+    def tokens(self) -> dict[str, str]:
+        """By header. With no admin token, only we administer a wide or guarded server."""
+        is_open = self.is_loopback and not self.token
+        admin = self.admin_token or (None if is_open else self._own_token)
+        given = {access.TOKEN_HEADER: self.token, access.ADMIN_TOKEN_HEADER: admin}
+        return {header: access.checked_token(token) for header, token in given.items() if token}
+
+    def flags(self) -> list[str]:
+        flags = [
+            "--model-control-mode=explicit",
+            "--load-model=*",
+            "--backend-config=python,thread-pool-size=128",
+            *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
+            f"--http-address={self.host}",
+            f"--metrics-address={self.host}",
+            f"--grpc-address={self.address(0).removesuffix(':0')}",
+        ]
+        if self.cache_mb:
+            flags.append(f"--cache-config=local,size={self.cache_mb << 20}")
+        if self.repository.profile:
+            flags.append(f"--model-config-name={self.repository.profile}")
+        for header, token in self.tokens.items():
+            apis = access.CALLING_APIS if header == access.TOKEN_HEADER else access.ADMIN_APIS
+            rule = f"{apis}:{header}={token}"
+            flags += [f"--http-restricted-api={rule}", f"--grpc-restricted-protocol={rule}"]
+        if self.tls:
+            certificate, key = self.tls
+            flags += ["--grpc-use-ssl=1", f"--grpc-server-cert={certificate}"]
+            # Triton reads a root certificate even when it asks clients for none.
+            flags += [f"--grpc-server-key={key}", f"--grpc-root-cert={certificate}"]
+        return flags

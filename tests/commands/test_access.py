@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import tritonclient.grpc as grpc
+import tritonclient.http as http
+import trustme
+from tritonclient.utils import InferenceServerException
+
+from router_bls.client import Client, Unavailable
+from router_bls.launcher.settings import Ports, Settings
+from router_bls.repository import Repository
+from tests.support import servers, toys
+from tests.support.servers import run
+
+CALLER = {"router-bls-token": "call"}
+ADMIN = {"router-bls-admin-token": "Ad+min/1="}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    scratch, authority = tmp_path_factory.mktemp("access"), trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(scratch / "ca.pem")
+    certificate.cert_chain_pems[0].write_to_path(scratch / "cert.pem")
+    certificate.private_key_pem.write_to_path(scratch / "key.pem")
+    toys.add_counter(scratch / "models", "counter")
+    toys.add_sleeper(scratch / "models", "m", 0, "max_batch_size: 1")
+    toys.new(scratch / "models", "talk", "counter")
+    toys.new(scratch / "models", "router", "m")
+    np.save(scratch / "sample.npy", np.int32([[1]]))
+    flags = "--token=call", "--tls-cert", scratch / "cert.pem", "--tls-key", scratch / "key.pem"
+    secret = {"ROUTER_BLS_ADMIN_TOKEN": "Ad+min/1=\n"}
+    with servers.served(scratch / "models", scratch, "router", *flags, **secret) as running:
+        running.ca = scratch / "ca.pem"
+        yield running
+
+
+def test_our_client_with_a_token_over_tls(server):
+    def talk(**options):
+        with Client(server.url, **options) as client, client.session("talk") as session:
+            return session.send({"X": np.int32([[4]])})["STATE"].item()
+
+    assert b"[4]" in talk(token="call", tls=server.ca)
+    for token in (None, "wrong", "Ad+min/1="):
+        with pytest.raises(Unavailable, match="needs a token"):
+            talk(token=token, tls=server.ca)
+    for tls in (False, True):
+        with pytest.raises(Unavailable, match="TLS"):
+            talk(token="call", tls=tls)
+
+
+def test_our_commands_with_a_token_over_tls(server):
+    sample = server.ca.with_name("sample.npy")
+    for command in (
+        ["routes", "check", server.routes],
+        ["health", "--model=router", "--sample", sample],
+    ):
+        command += ["--url", server.url, "--tls", server.ca]
+        assert run(*command, ROUTER_BLS_TOKEN="call").returncode == 0
+        assert "needs a token" in run(*command).stderr
+
+
+def test_a_callers_token_does_not_administer(server):
+    over_http = http.InferenceServerClient(f"127.0.0.1:{server.ports.http}")
+    over_grpc = grpc.InferenceServerClient(server.url, ssl=True, root_certificates=str(server.ca))
+    for client, prefix in ((over_http, ""), (over_grpc, "triton-grpc-protocol-")):
+        caller, admin = ({prefix + k: v for k, v in each.items()} for each in (CALLER, ADMIN))
+        with client:
+            assert client.is_server_ready()
+            with pytest.raises(InferenceServerException, match="restricted"):
+                client.get_model_config("m")
+            client.get_model_config("m", headers=caller)
+            with pytest.raises(InferenceServerException, match="restricted"):
+                client.unload_model("m", headers=caller)
+            for call in (client.get_log_settings, client.get_system_shared_memory_status):
+                with pytest.raises(InferenceServerException, match="restricted"):
+                    call(headers=caller)
+            client.load_model("m", headers=admin)
+    assert "Ad+min" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("host", "closed"), [("127.0.0.1", 0), ("::1", 0), ("0.0.0.0", 2), ("::", 2)]
+)
+def test_past_loopback_administration_is_closed_and_inference_is_not(tmp_path, host, closed):
+    flags = Settings(Repository(tmp_path), Ports(1, 2, 3), tmp_path, host=host).flags()
+    rules = [flag.partition("=")[2] for flag in flags if "restricted" in flag]
+    apis = [rule.partition(":")[0] for rule in rules]
+    assert apis == ["model-repository,shared-memory,trace,logging"] * closed
+    assert all(len(rule.rpartition("=")[2]) >= 32 for rule in rules)
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "cause"),
+    [
+        (["--token", "two words"], {}, "A token must be"),
+        ([], {"ROUTER_BLS_TOKEN": ""}, "A token must be"),
+        (["--tls-cert", __file__], {}, "go together"),
+        (["--tls-cert", __file__, "--tls-key", __file__], {}, "PEM certificate"),
+    ],
+)
+def test_a_guard_that_cannot_work_stops_the_start(options, environment, cause):
+    assert cause in run("serve", *servers.port_flags(Ports.free()), *options, **environment).stderr
