@@ -30,9 +30,7 @@ from router_bls.workers import Workers
 _CLIENTS, _HANG_SECONDS = 4, 120
 _SWITCH_SECONDS, _KILL_SECONDS = 5, 50
 _VICTIMS = ("ocr_router", "ocr_fast", "ocr_detect", "ocr", "ocr_decode", "ocr_zh", "ocr_order")
-_ROUTES = (
-    "  mixed: {{split: {{ocr_en: {}, auto: {}}}}}\n  steady: {{fallback: [ocr_fast, ocr_zh]}}\n"
-)
+_ROUTES = "  mixed: {{split: {{ocr_en: {}, auto: {}}}}}\n  steady: {{fallback: [ocr_zh, auto]}}\n"
 _CHOICES = (None, None, "ocr_en", "ocr_en,ocr_zh", "mixed", "steady")
 _FINE = ("right answer", "bad file refused", "unavailable, with its cause")
 
@@ -172,5 +170,6 @@ def _outcome(client: Client, data: bytes, expected: list[str] | None, models: st
         return f"UNCLEAR: {error}"
     if expected and "".join(text.split()) == "".join("".join(expected).split()):
         return "right answer"
-    stderr.print(f"Expected {expected and expected[0]!r} from {models}, and got {text!r}")
+    differing = set(text.splitlines()) ^ set(expected or ())
+    stderr.print(f"From {models or 'the default'}, these lines differ: {sorted(differing)}")
     return "WRONG ANSWER"

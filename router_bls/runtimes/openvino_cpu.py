@@ -16,6 +16,7 @@ import openvino  # noqa: E402
 
 # Each stream holds its own activations and kernels; past this many, streams get more threads.
 _MAX_STREAMS = 8
+_KEPT_KERNELS = 400
 
 
 class OpenVinoNetwork:
@@ -39,6 +40,8 @@ class OpenVinoNetwork:
             "ENABLE_CPU_PINNING": False,  # several models share these cores
             "CPU_DENORMALS_OPTIMIZATION": True,  # softmax and sigmoid make many, which are slow
         }
+        if not small_inputs:  # pages come in endless shapes, and each one's kernels take 6 MB
+            settings["CPU_RUNTIME_CACHE_CAPACITY"] = _KEPT_KERNELS
         with ThreadPoolExecutor(1) as apart:  # that setting also changes the calling thread's sums
             model = core.read_model(graph, b"")
             compiled = apart.submit(core.compile_model, model, "CPU", settings).result()

@@ -15,6 +15,7 @@ _LEFT_TO_RIGHT_RUN = re.compile(
 )
 _LEFTWARD = r"\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # less digits
 _RIGHT_TO_LEFT_RUN = re.compile(rf"[{_LEFTWARD}](?:[^A-Za-z]*[{_LEFTWARD}])?")
+_CROWDED = re.compile(r"(\d)(?:\1\1|(?:\1|\0){3,}\1)")
 _MIRRORED = str.maketrans("()[]{}<>«»", ")(][}{><»«")
 
 
@@ -28,6 +29,11 @@ def decode(classes: Array, probabilities: Array, alphabet: Sequence[str]) -> tup
     kept = (classes != 0) & (np.diff(classes, prepend=0) != 0)
     text = "".join(alphabet[index] for index in classes[kept]).strip()
     return (logical_order(text), float(probabilities[kept].mean())) if text else ("", 0.0)
+
+
+def has_crowded_digits(classes: Array, alphabet: Sequence[str]) -> bool:
+    """A repeat needs a blank step before it, so a squeezed 5000008 may read as a sure 50008."""
+    return bool(_CROWDED.search("".join(alphabet[index] or "\0" for index in classes.tolist())))
 
 
 def logical_order(visual: str) -> str:

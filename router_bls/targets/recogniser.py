@@ -10,7 +10,7 @@ from router_bls.errors import SetupError
 from router_bls.runtimes.graph import Graph
 from router_bls.runtimes.network import Compiler
 from router_bls.targets import specimens
-from router_bls.targets.alphabet import decode, latin_classes
+from router_bls.targets.alphabet import decode, has_crowded_digits, latin_classes
 from router_bls.targets.heads import Classifier
 from router_bls.targets.widths import OVERLAP, WIDTHS, group_by_width, join_windows, plan_windows
 from router_bls.tensors import Array
@@ -19,6 +19,7 @@ from router_bls.weights.manifest import Manifest
 
 _PADDING = 128  # zero, once normalised
 _UNSQUEEZED = 2 * LINE_HEIGHT  # a short line costs little, and has no context to lean on
+_CROWDED_CONFIDENCE = 0.85  # enough to be kept, and little enough for a cascade to read it again
 _BATCH_COLUMNS = 32768  # bounds a GPU batch's memory
 
 
@@ -54,9 +55,13 @@ class Recogniser:
         """The text and confidence of each BGR line crop."""
         lines = [self._windows(crop) for crop in crops]
         found = iter(self._predict([window for line in lines for window in line]))
-        return [
-            decode(*join_windows([next(found) for _ in line]), self._alphabet) for line in lines
-        ]
+        return [self._reading(*join_windows([next(found) for _ in line])) for line in lines]
+
+    def _reading(self, classes: Array, probabilities: Array) -> tuple[str, float]:
+        text, confidence = decode(classes, probabilities, self._alphabet)
+        if self._squeeze < 1 and has_crowded_digits(classes, self._alphabet):
+            confidence = min(confidence, _CROWDED_CONFIDENCE)
+        return text, confidence
 
     def _windows(self, crop: Array) -> list[Array]:
         own = crop.shape[1]

@@ -140,6 +140,12 @@ def test_fusion_filter_and_candidates(ocr_server):
     assert set(ENGLISH) <= set(strict) < set(loose)
 
 
+def test_the_default_route_loses_none_of_a_run_of_equal_digits(ocr_server):
+    lines = [f"Request number 9{digit * count}72" for digit in "01357" for count in (3, 4, 6)]
+    result = ocr_server.ocr(encode(render(lines, pitch=48, column_width=1500)))
+    assert result["text"].splitlines() == lines
+
+
 def test_the_deadline_covers_preprocessing(ocr_server):
     with pytest.raises(InferenceServerException, match=r"\[late\].*deadline") as caught:
         ocr_server.ocr(encode(Image.new("L", (4000, 4000))), deadline_ms=1)
