@@ -19,6 +19,7 @@ from benchmarks.load import Round
 from benchmarks.measure import memory_samples, ocr_server, print_table, spread
 from benchmarks.peer import PEERS
 from router_bls.cli.common import WeightsOption, stderr
+from router_bls.errors import SetupError, unknown
 
 _CLIENTS = (1, 2)
 
@@ -39,15 +40,19 @@ def ocr(
     models: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Also measure this choice. Repeatable.")
     ] = None,
+    only: Annotated[str | None, typer.Option(metavar="PEER", help="Leave out the other.")] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Passes over the pages.")] = 3,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw them.")] = None,
 ) -> None:
     """Read labelled pages with our server and with the peers, taking turns."""
+    if only and only not in PEERS:
+        raise SetupError(f"Cannot run {unknown('peer', only, PEERS)}.")
+    names = [only] if only else list(PEERS)
     pages = labelled_pages(folder)
     files = [str(page.file) for page in pages]
     records: dict[tuple[str, int], Record] = defaultdict(Record)
     with ExitStack() as stack:
-        peers = [stack.enter_context(peer(name)) for name in PEERS]
+        peers = [stack.enter_context(peer(name)) for name in names]
         server, client = stack.enter_context(ocr_server(weights))
         choices = [None, *(models or ())]
         contenders = [*(ours(client, server.process.pid, choice) for choice in choices), *peers]
@@ -59,7 +64,7 @@ def ocr(
             with memory_samples(contender.processes()) as samples:
                 record.rounds.append(contender.run(files, clients))
             record.peak_bytes = max(record.peak_bytes, *samples)
-    best = {name: max(median(records[name, n].rates) for n in _CLIENTS) for name in PEERS}
+    best = {name: max(median(records[name, n].rates) for n in _CLIENTS) for name in names}
     rows = [_row(*key, record, best, pages) for key, record in records.items()]
     print_table(f"{len(pages)} pages, {rounds} rounds", rows)
     if plot:
