@@ -70,7 +70,7 @@ class Dispatcher:
             message = f"model {target.model!r} (version {target.version_name}): {error}"
             raise type(error)(message) from None
         finally:
-            self._account(target, job, ending, time.monotonic() - started)
+            self._account(target, job, ending, started)
 
     async def _guarded(self, target: Model, job: Job) -> Tensors:
         breaker = self.breaker(target)
@@ -131,7 +131,8 @@ class Dispatcher:
             timer.cancel()
             self._gate.leave(_place(target, job))
 
-    def _account(self, target: Model, job: Job, ending: dict[str, str], seconds: float) -> None:
+    def _account(self, target: Model, job: Job, ending: dict[str, str], started: float) -> None:
+        seconds = time.monotonic() - started
         self.meter.called(job, target.model, target.version_name, ending["status"], seconds)
         job.report.calls.append(
             {
@@ -141,6 +142,7 @@ class Dispatcher:
                 "version": target.version_name,
                 "rows": len(job.rows),
                 **ending,
+                "start_ms": round((started - job.request.began) * 1000, 1),
                 "ms": round(seconds * 1000, 1),
             }
         )

@@ -7,6 +7,7 @@ eight, and `1.10` is not `1.1`.
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
@@ -43,7 +44,7 @@ class Block(dict[str, object]):
 class Document:
     def __init__(self, data: bytes) -> None:
         self._lines: dict[Place, int] = {}
-        root = _compose(_text(data))
+        root = _compose(text_of(data))
         self.root = self._plain(root, (), root.start_mark.line + 1)
 
     def line(self, place: Sequence[str | int]) -> int:
@@ -72,6 +73,12 @@ class Document:
         return str(node.value)
 
 
+def entries_of(data: bytes) -> dict[str, Any]:
+    """Each named route as it is written, in a file that loads."""
+    root: Any = Document(data).root
+    return dict(root["routes"])
+
+
 def _entries(node: yaml.MappingNode) -> dict[str, tuple[int, yaml.Node]]:
     entries: dict[str, tuple[int, yaml.Node]] = {}
     for key, value in node.value:
@@ -90,7 +97,7 @@ def _entries(node: yaml.MappingNode) -> dict[str, tuple[int, yaml.Node]]:
     return entries
 
 
-def _text(data: bytes) -> str:
+def text_of(data: bytes) -> str:
     if len(data) > (most := limits().routes_bytes):
         raise RoutesError(Mistake(1, f"the file is larger than {most:,} bytes"))
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

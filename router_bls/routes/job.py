@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ class Request:
     """What a split hashes. With none, it draws at random."""
     due: float = math.inf
     chunk: Chunk | None = None
+    began: float = field(default_factory=time.monotonic)
 
     @property
     def starts_session(self) -> bool:
@@ -84,6 +86,11 @@ class Job:
     def tensor(self, name: str) -> Array:
         whole = self.request.tensors[name]
         return whole if len(whole) == len(self.rows) else np.take(whole, self.rows, axis=0)
+
+    def metered(self, split: str, arm: str) -> AbstractContextManager[None]:
+        """An arm's figures are of real work for real callers."""
+        unreal = self.shadow or self.is_empty
+        return nullcontext() if unreal else self.dispatcher.meter.arm(split, arm)
 
     def keep(self, rows: Array) -> "Job":
         return replace(self, rows=rows)

@@ -27,12 +27,15 @@ class Shadow(Route, frozen=True):
     compare: Words = ()
 
     async def run(self, job: Job) -> Answers:
-        served = await self.serve.run(job)
+        with job.metered(self.name, "serve"):
+            served = await self.serve.run(job)
         if not (job.is_empty or job.shadow or job.request.chunk) and random.random() < self.sample:
             request = replace(job.request, due=math.inf)
             copy = replace(job, request=request, report=Report(), shadow=True)
             if not job.dispatcher.start_shadow(lambda: self._try_candidate(copy, served)):
-                job.dispatcher.meter.shadowed(job, self.candidate.name, "dropped", len(job.rows))
+                job.dispatcher.meter.shadowed(
+                    job, self.name, self.candidate.name, "dropped", len(job.rows)
+                )
         return served
 
     def describe(self) -> str:
@@ -44,17 +47,20 @@ class Shadow(Route, frozen=True):
     async def _try_candidate(self, job: Job, served: Answers) -> None:
         meter, candidate = job.dispatcher.meter, self.candidate.name
         try:
-            theirs = (await self.candidate.run(job)).by_row()
+            with meter.arm(self.name, "shadow"):
+                theirs = (await self.candidate.run(job)).by_row()
             verdicts = [
                 (theirs[row][0][0], self._agree(*ours[0], *theirs[row][0]))
                 for row, ours in served.by_row().items()
             ]
         except RouterError as error:
             outcome = "dropped" if isinstance(error, Busy) else "failed"
-            meter.shadowed(job, candidate, outcome, len(job.rows))
+            meter.shadowed(job, self.name, candidate, outcome, len(job.rows))
         else:
             for answer, agreed in verdicts:
-                meter.shadowed(job, candidate, "agreed" if agreed else "differed", 1, answer)
+                meter.shadowed(
+                    job, self.name, candidate, "agreed" if agreed else "differed", 1, answer
+                )
 
     def _agree(self, ours: Answer, our_place: int, theirs: Answer, their_place: int) -> bool:
         return all(

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,9 @@ from router_bls.routes.answers import Answers
 from router_bls.routes.job import Job
 from router_bls.routes.route import Nested, Route
 from router_bls.routes.settings import Settings
+
+# A rollout keeps the route that it replaces under such a name, and its keys must not move.
+_SET_ASIDE = re.compile(r"^_([^/]+)\.before\d*(?=/|$)")
 
 
 class Arm(Settings, frozen=True):
@@ -64,7 +68,8 @@ class Split(Route, frozen=True):
     async def run(self, job: Job) -> Answers:
         # A request that reaches this split twice stays on its arm.
         arm = job.report.arms.setdefault(self.name, self.choose(job.request.key))
-        return await self.arms[arm].route.run(replace(job, arm=arm))
+        with job.metered(self.name, arm):
+            return await self.arms[arm].route.run(replace(job, arm=arm))
 
     def describe(self) -> str:
         return "split"
@@ -77,5 +82,6 @@ class Split(Route, frozen=True):
         """Uniform in (0, 1]. Changing this would move every user's keys."""
         if key is None:
             return 1 - random.random()
-        digest = hashlib.sha256(json.dumps([self.salt or self.name, arm, key]).encode()).digest()
+        salt = self.salt or _SET_ASIDE.sub(r"\1", self.name)
+        digest = hashlib.sha256(json.dumps([salt, arm, key]).encode()).digest()
         return (int.from_bytes(digest[:6], "big") + 1) / 2**48

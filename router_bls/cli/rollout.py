@@ -1,0 +1,115 @@
+"""`router-bls rollout`."""
+
+import math
+from typing import Annotated
+
+import typer
+
+from router_bls.cli.common import (
+    JsonOption,
+    RepositoryOption,
+    TlsOption,
+    TokenOption,
+    UrlOption,
+    address_of,
+    print_json,
+    stderr,
+)
+from router_bls.cli.site import LOCAL_METRICS, LiveOption, MetricsOption, RouterOption, Site
+from router_bls.client.scrape import Replicas
+from router_bls.errors import SetupError, quoted
+from router_bls.parameters import split_names
+from router_bls.rollout.judge import Judge
+from router_bls.rollout.publish import Publisher
+from router_bls.rollout.run import Rollout
+from router_bls.rollout.stages import SHADOW, Stages
+from router_bls.routes.live import read_routes
+from router_bls.routes.load import revision_of
+
+Share = Annotated[float, typer.Option(min=0, max=1, metavar="SHARE")]
+_STATUS = {"promoted": 0, "rolled back": 1, "holding": 3}
+
+
+def rollout(
+    route: Annotated[str, typer.Argument(metavar="ROUTE", help="The name that callers use.")],
+    candidate: Annotated[
+        str, typer.Argument(metavar="CANDIDATE", help="Another name in the file.")
+    ],
+    steps: Annotated[str, typer.Option(metavar="A,B", help="Shares, in per cent.")] = "5,25,50,100",
+    step_seconds: Annotated[
+        float, typer.Option(min=0, metavar="N", help="The least for each.")
+    ] = 60,
+    min_requests: Annotated[
+        int, typer.Option(min=1, metavar="N", help="For each arm of each.")
+    ] = 100,
+    max_errors: Share = 0.01,
+    max_latency: Annotated[float, typer.Option(min=0, metavar="TIMES")] = 1.5,
+    min_agreement: Share = 0.9,
+    patience: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="Hold this long, then exit with 3."),
+    ] = None,
+    abort: Annotated[bool, typer.Option("--abort", help="Only roll back.")] = False,
+    publish: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Gets the file {} to the replicas.")
+    ] = None,
+    metrics: MetricsOption = None,
+    routes: LiveOption = None,
+    model_repository: RepositoryOption = None,
+    router: RouterOption = None,
+    url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take CANDIDATE through a shadow and rising shares of ROUTE's traffic. Run it again to resume.
+
+    Each step is judged on errors, latency and agreement, and a breach rolls it back.
+    """
+    plan = [SHADOW, *_shares(steps)]
+    remote = address_of(url, token, tls) if url else None
+    site = Site(routes, model_repository, router, remote, as_json=as_json)
+    site.checked(data := read_routes(site.path), site.path)
+    stages, stage = Stages.found_in(data, route, candidate)
+    replicas = Replicas(metrics or LOCAL_METRICS, site.router)
+    run = Rollout(
+        stages,
+        Publisher(site.path, publish, lambda new: site.checked(new, "with the rollout")),
+        replicas,
+        Judge(min_requests, max_errors, max_latency, min_agreement),
+        step_seconds,
+        math.inf if patience is None else patience,
+        stderr.print,
+    )
+    if abort:
+        ending = run.roll_back("as asked")
+    else:
+        stage = _served_stage(stages, plan, replicas) if stage is None else stage
+        ending = run.run([stage, *(later for later in plan if later > stage)])
+    print_json(ending._asdict()) if as_json else print(
+        f"{ending.outcome.capitalize()}: {ending.cause}"
+    )
+    raise typer.Exit(0 if abort else _STATUS[ending.outcome])
+
+
+def _shares(text: str) -> list[float]:
+    try:
+        shares = [round(float(share.removesuffix("%")), 2) for share in split_names(text)]
+    except ValueError:
+        shares = []
+    if not shares or shares != sorted(shares) or not all(0 < share <= 100 for share in shares):
+        raise SetupError(f"--steps must rise, from above 0 to at most 100, unlike {quoted(text)}.")
+    return shares
+
+
+def _served_stage(stages: Stages, plan: list[float], replicas: Replicas) -> float:
+    """A file that only the publish command changes may be behind the replicas."""
+    known = {revision_of(stages.at(stage)): stage for stage in plan}
+    known[revision_of(stages.original)] = SHADOW
+    served = replicas.scrape().revisions()
+    if other := served - known.keys():
+        raise SetupError(
+            f"A replica is on revision {min(other) or 'none'}, and this routes file is "
+            f"{revision_of(stages.original)}: a rollout starts from the routes that are served."
+        )
+    return min(map(known.__getitem__, served))

@@ -1,0 +1,104 @@
+"""A router's metrics, from every replica."""
+
+import http.client
+import math
+import socket
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from router_bls.errors import SetupError, Unavailable, quoted
+
+Series = tuple[str, frozenset[tuple[str, str]]]
+
+_PREFIX = "router_bls_"
+_PATIENCE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Metrics:
+    values: Mapping[Series, float]
+
+    def where(self, name: str, **wanted: str) -> Iterator[tuple[dict[str, str], float]]:
+        needed = frozenset(wanted.items())
+        for (series, labels), value in self.values.items():
+            if series == name and needed <= labels:
+                yield dict(labels), value
+
+    def total(self, name: str, **wanted: str) -> float:
+        return sum(value for _, value in self.where(name, **wanted))
+
+    def by(self, label: str, name: str, **wanted: str) -> Mapping[str, float]:
+        sums: dict[str, float] = defaultdict(float)
+        for labels, value in self.where(name, **wanted):
+            sums[labels[label]] += value
+        return sums
+
+    def mean(self, name: str, **wanted: str) -> float | None:
+        count = self.total(f"{name}_count", **wanted)
+        return self.total(f"{name}_sum", **wanted) / count if count else None
+
+    def revisions(self) -> set[str]:
+        """Those in use. A replica with no router has an empty one."""
+        return set(self.by("revision", "routes_info"))
+
+    def since(self, earlier: "Metrics") -> "Metrics":
+        """What counters have gained. A process that starts again has series of its own."""
+        gains = {key: value - earlier.values.get(key, 0) for key, value in self.values.items()}
+        return Metrics({key: gain for key, gain in gains.items() if gain > 0})
+
+
+class Replicas:
+    """A name stands for every address that it has, as a headless Service's does."""
+
+    def __init__(self, addresses: Sequence[str], router: str) -> None:
+        self._addresses, self._router = list(map(_host_and_port, addresses)), router
+
+    def scrape(self) -> Metrics:
+        values: dict[Series, float] = {}
+        for host, port in self._addresses:
+            try:
+                for replica in _resolved(host, port):
+                    found = dict(self._parsed(_fetch(replica, port), f"{replica}:{port}"))
+                    values.update(found or {("routes_info", frozenset([("revision", "")])): 1})
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                raise Unavailable(f"no metrics at {host}:{port}") from error
+        return Metrics(values)
+
+    def _parsed(self, text: str, replica: str) -> Iterator[tuple[Series, float]]:
+        ours = "".join(line for line in text.splitlines(True) if line.startswith(_PREFIX))
+        for family in text_string_to_metric_families(ours):
+            for name, labels, value, *_ in family.samples:
+                if labels.get("router") == self._router and math.isfinite(value):
+                    pairs = frozenset([*labels.items(), ("replica", replica)])
+                    yield (name.removeprefix(_PREFIX), pairs), value
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if parts.hostname and parts.port:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise SetupError(f"Give a metrics address as HOST:PORT, not {quoted(address)}.")
+
+
+def _resolved(host: str, port: int) -> Iterable[str]:
+    """Of one family, or a replica that has both would count twice."""
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    family = min(entry[0] for entry in found)
+    return sorted({str(entry[4][0]) for entry in found if entry[0] == family})
+
+
+def _fetch(host: str, port: int) -> str:
+    with closing(http.client.HTTPConnection(host, port, timeout=_PATIENCE_SECONDS)) as link:
+        link.request("GET", "/metrics")
+        reply = link.getresponse()
+        if reply.status != http.HTTPStatus.OK:
+            raise ValueError(reply.status)
+        return reply.read().decode()
