@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from rich.progress import track
 
 from benchmarks.contenders import ours, peer
-from benchmarks.labelled import LabelledPage, f1_by_group, labelled_pages, order_score
 from benchmarks.load import Round
 from benchmarks.measure import memory_samples, ocr_server, print_table, spread
 from benchmarks.peer import PEERS
+from benchmarks.scores import f1_by_group, order_score
 from router_bls.cli.common import WeightsOption, stderr
+from router_bls.comparing.labels import LabelledPage, labelled_pages
 from router_bls.errors import SetupError, unknown
 
 _CLIENTS = (1, 2)
@@ -35,7 +36,7 @@ class Record:
 
 
 def ocr(
-    folder: Annotated[Path, typer.Argument(help="Labelled pages: see docs/performance.md.")],
+    folder: Annotated[Path, typer.Argument(help="Labelled pages: see docs/deciding.md.")],
     weights: WeightsOption = None,
     models: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Also measure this choice. Repeatable.")
@@ -48,7 +49,8 @@ def ocr(
     if only and only not in PEERS:
         raise SetupError(f"Cannot run {unknown('peer', only, PEERS)}.")
     names = [only] if only else list(PEERS)
-    pages = labelled_pages(folder)
+    if not (pages := labelled_pages(folder)):
+        raise SetupError(f"There are no labelled pages under {folder}.")
     files = [str(page.file) for page in pages]
     records: dict[tuple[str, int], Record] = defaultdict(Record)
     with ExitStack() as stack:

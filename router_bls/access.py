@@ -1,6 +1,8 @@
-"""Tokens, as Triton's restricted APIs take them."""
+"""Who may reach a server: loopback, and tokens as Triton's restricted APIs take them."""
 
+import ipaddress
 import re
+import socket
 
 from router_bls.errors import SetupError
 
@@ -10,6 +12,14 @@ GRPC_PREFIX = "triton-grpc-protocol-"
 
 CALLING_APIS = "inference,metadata,model-config,statistics"
 ADMIN_APIS = "model-repository,shared-memory,trace,logging"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return False
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
 
 
 def checked_token(token: str) -> str:

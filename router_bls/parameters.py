@@ -14,6 +14,7 @@ Option = TypeVar("Option")
 
 # The moment by which to answer, on the machine's monotonic clock. One model sets it for the next.
 _DUE = "router_bls_due_ns"
+BEGAN = "router_bls_began_ns"  # when the first model took the request, on that clock
 _LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 
@@ -83,6 +84,10 @@ class Parameters:
     def inherited_due(self) -> float:
         nanoseconds = self.number(_DUE, 0, 2**63)
         return math.inf if nanoseconds is None else nanoseconds / 1e9
+
+    def began(self) -> float:
+        nanoseconds = self.number(BEGAN, 0, 2**63)
+        return time.monotonic() if nanoseconds is None else nanoseconds / 1e9
 
     def passed_on(self, due: float, *dropped: str) -> dict[str, Value]:
         """These parameters for the next model, whose answer is `due` by then."""

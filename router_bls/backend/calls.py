@@ -9,6 +9,7 @@ from typing import Any
 
 from router_bls.backend import wire
 from router_bls.errors import Busy, Late, Unavailable
+from router_bls.parameters import BEGAN
 from router_bls.routes.gate import Gate
 from router_bls.routes.job import Request
 from router_bls.tensors import Tensors
@@ -95,6 +96,7 @@ class Calls:
 async def _send(model: str, request: Request, outputs: Sequence[str]) -> Tensors:
     reserve = min(_RESERVE_SHARE * request.time_left(), _MAX_RESERVE_SECONDS)
     parameters = request.parameters.passed_on(request.due - reserve)
+    parameters[BEGAN] = str(round(request.began * 1e9))
     if request.key:
         parameters["routing_key"] = request.key
     return await wire.call(model, request.tensors, outputs, parameters, request_id=request.id)

@@ -57,4 +57,5 @@ class Deferred(ABC):
         key = parameters.text("routing_key") or str(request.correlation_id() or "") or None
         chunk = wire.chunk_of(request) if "sequence_batching" in self.instance.config else None
         tensors = wire.arrays(request.inputs())
-        return Request(tensors, parameters, request.request_id(), key, parameters.due(), chunk)
+        due, began = parameters.due(), parameters.began()
+        return Request(tensors, parameters, request.request_id(), key, due, chunk, began)

@@ -1,6 +1,8 @@
 """Options and steps that several commands share."""
 
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +11,8 @@ from rich.console import Console
 
 from router_bls.access import TOKEN_VARIABLE
 from router_bls.client.link import Address
+from router_bls.launcher.server import running
+from router_bls.launcher.settings import CACHE_MB, Ports, Settings
 from router_bls.repository import Repository
 from router_bls.weights.folder import WEIGHTS_VARIABLE, weights_folder
 from router_bls.weights.hub import is_on_hub, pull
@@ -67,6 +71,20 @@ def ready_weights(repository: Repository, chosen: Path | None) -> Path:
                 pull(weights)
         weights.require()
     return folder
+
+
+@contextmanager
+def own_server(
+    repository: Repository, weights: Path | None, routes: Path | None = None
+) -> Iterator[Address]:
+    """A server on free ports, for one command's run."""
+    folder = ready_weights(repository, weights)
+    settings = Settings(repository, Ports.free(), folder, routes, cache_mb=CACHE_MB)
+    settings.check()
+    with ExitStack() as stack:
+        with stderr.status("Starting Triton"):
+            stack.enter_context(running(settings))
+        yield Address(settings.address(settings.ports.grpc))
 
 
 def print_json(data: object) -> None:

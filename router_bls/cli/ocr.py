@@ -4,7 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -18,8 +18,8 @@ from router_bls.cli.common import (
     TokenOption,
     WeightsOption,
     address_of,
+    own_server,
     print_json,
-    ready_weights,
     stderr,
 )
 from router_bls.cli.draw import draw_boxes
@@ -28,8 +28,6 @@ from router_bls.client import Client, Options, Result
 from router_bls.client.failures import Unreachable
 from router_bls.client.link import Address
 from router_bls.errors import BadInput, RouterError
-from router_bls.launcher.server import running
-from router_bls.launcher.settings import Ports, Settings
 from router_bls.limits import limits
 from router_bls.parameters import Parameters
 from router_bls.repository import Repository
@@ -93,17 +91,11 @@ def ocr(
     raise typer.Exit(failed)
 
 
-@contextmanager
-def _own_server(weights: Path | None, models: str | None) -> Iterator[Address]:
+def _own_server(weights: Path | None, models: str | None) -> AbstractContextManager[Address]:
     repository = Repository.bundled()
     if models is not None:  # a mistyped name should not cost a start
         live_routes(repository, "ocr_router").table.plan(Parameters({"models": models}))
-    settings = Settings(repository, Ports.free(), ready_weights(repository, weights))
-    settings.check()
-    with ExitStack() as stack:
-        with stderr.status("Starting Triton"):
-            stack.enter_context(running(settings))
-        yield Address(settings.address(settings.ports.grpc))
+    return own_server(repository, weights)
 
 
 def _progress() -> Progress:

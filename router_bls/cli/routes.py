@@ -1,6 +1,5 @@
 """`router-bls routes`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,32 +14,20 @@ from router_bls.cli.common import (
     UrlOption,
     address_of,
     print_json,
-    repository_at,
     stdout,
 )
-from router_bls.cli.remote import Remote
-from router_bls.client.link import Address
+from router_bls.cli.site import LiveOption, RouterOption, Site
 from router_bls.errors import SetupError, quoted, unknown
-from router_bls.repository import ROUTES_SUFFIX, Repository
 from router_bls.routes.document import RoutesError
 from router_bls.routes.history import Entry, History
 from router_bls.routes.live import read_routes
 from router_bls.routes.load import load
 from router_bls.routes.route import Route
-from router_bls.routes.table import Table
-from router_bls.routing import no_loop
 
 app = typer.Typer(help="Validate, draw and change routes.", no_args_is_help=True)
 
 FileArgument = Annotated[
     Path | None, typer.Argument(metavar="[FILE]", help="Default: the router's routes file.")
-]
-LiveOption = Annotated[
-    Path | None,
-    typer.Option("--routes", metavar="FILE", help="The file that the server reads, as for serve."),
-]
-RouterOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which router, if the repository has several.")
 ]
 
 
@@ -56,7 +43,7 @@ def check(
 ) -> None:
     """Report each mistake in a routes file, with its line and cause."""
     remote = address_of(url, token, tls) if url else None
-    site = _Site(file, model_repository, router, remote, as_json=as_json)
+    site = Site(file, model_repository, router, remote, as_json=as_json)
     table = site.checked(read_routes(site.path), site.path)
     site.done(table, f"{site.path}: no mistakes, revision {table.revision}")
 
@@ -69,7 +56,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Draw the tree of each route that callers can reach."""
-    site = _Site(file, model_repository, router, None, as_json=as_json)
+    site = Site(file, model_repository, router, None, as_json=as_json)
     table = site.checked(read_routes(site.path), site.path)
     trees = {name: _outline(table.routes[name]) for name in table.entries}
     if as_json:
@@ -94,7 +81,7 @@ def apply(
 ) -> None:
     """Check new routes, put them in place in one step, and keep the old ones in a history."""
     remote = address_of(url, token, tls) if url else None
-    site = _Site(routes, model_repository, router, remote, as_json=as_json)
+    site = Site(routes, model_repository, router, remote, as_json=as_json)
     data = read_routes(file)
     table = site.checked(data, file)
     with History(site.path).locked() as history:
@@ -118,7 +105,7 @@ def rollback(
 ) -> None:
     """Restore earlier routes from the history. Repeat it to go further back."""
     remote = address_of(url, token, tls) if url else None
-    site = _Site(routes, model_repository, router, remote, as_json=as_json)
+    site = Site(routes, model_repository, router, remote, as_json=as_json)
     with History(site.path).locked() as history:
         if listing:
             _list(history.entries(), as_json=as_json)
@@ -127,57 +114,6 @@ def rollback(
         table = site.checked(entry.data, f"revision {entry.revision}")
         history.write("rollback", entry.data)
     site.done(table, f"{site.path}: back at revision {table.revision}")
-
-
-class _Site:
-    """A router, its routes file, and what routes for it must be checked against."""
-
-    def __init__(
-        self,
-        file: Path | None,
-        folder: Path | None,
-        router: str | None,
-        address: Address | None,
-        *,
-        as_json: bool,
-    ) -> None:
-        if file and file.name.endswith(ROUTES_SUFFIX):  # its name and place say whose it is
-            named = file.name.removesuffix(ROUTES_SUFFIX)
-            if ((folder or file.parent) / named).is_dir():
-                folder, router = folder or file.parent, router or named
-        repository = repository_at(folder)
-        router = router or _only_router(repository)
-        self.path = repository.routes_file(router, file)
-        self._as_json = as_json
-        self._objections = [no_loop(router, repository.configs())]
-        if address:
-            remote = Remote(address)
-            self._objections += [no_loop(router, remote.configs), remote.lacks]
-
-    def checked(self, data: bytes, source: object) -> Table:
-        try:
-            return load(data, *self._objections)
-        except RoutesError as error:
-            if self._as_json:
-                print_json({"ok": False, "mistakes": list(map(vars, error.mistakes))})
-            else:
-                for mistake in error.mistakes:
-                    print(f"{source}: {mistake}", file=sys.stderr)
-            raise typer.Exit(1) from None
-
-    def done(self, table: Table, message: str) -> None:
-        if self._as_json:
-            print_json({"ok": True, "file": str(self.path), "revision": table.revision})
-        else:
-            print(message)
-
-
-def _only_router(repository: Repository) -> str:
-    routers = repository.routers()
-    if len(routers) != 1:
-        found = ", ".join(routers) or f"no *{ROUTES_SUFFIX} file"
-        raise SetupError(f"{repository.folder} has {found}: name a router with --router.")
-    return routers[0]
 
 
 def _find(history: History, revision: str | None) -> Entry:

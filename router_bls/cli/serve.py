@@ -65,6 +65,9 @@ def serve(
     ] = None,
     tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="TLS for gRPC.")] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    notice_seconds: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How long a stop gives a balancer to react.")
+    ] = 0,
     drain_seconds: Annotated[
         int, typer.Option(min=0, metavar="N", help="How long a stop waits for requests.")
     ] = 60,
@@ -99,7 +102,7 @@ def serve(
         except KeyboardInterrupt:
             server.log.mute()
             _relay("Answering the requests in progress; Ctrl-C again stops at once")
-            if not drain(settings, drain_seconds):
+            if not drain(settings, notice_seconds, drain_seconds):
                 _relay(f"Some were still unanswered after {drain_seconds} seconds")
 
 

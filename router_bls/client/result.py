@@ -31,6 +31,7 @@ class Call(BaseModel, frozen=True):
     rows: int
     status: str
     error: str | None = None
+    start_ms: float
     ms: float
 
 

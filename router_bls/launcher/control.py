@@ -8,7 +8,7 @@ import http.client
 import json
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -66,6 +66,14 @@ class Control:
             parameters["config"] = json.dumps(config)
         path, body = f"repository/models/{quote(model)}/load", {"parameters": parameters}
         self._call(f"load {model!r}", "POST", path, body, _LOAD_SECONDS)
+
+    def turn_unready(self) -> None:
+        """And go on serving. Triton has no switch for that, but a failed load does it."""
+        parameters = {"config": json.dumps({"backend": "none"}), "file:1/nothing": "AA=="}
+        with suppress(SetupError):
+            self._call(
+                "", "POST", "repository/models/router_bls_stopping/load", {"parameters": parameters}
+            )
 
     def unload(self, model: str) -> None:
         """It takes no new requests from now on, and goes once it has answered the others."""

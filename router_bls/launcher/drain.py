@@ -11,9 +11,15 @@ from router_bls.repository import Config, leading_to
 from router_bls.routing import live_routes
 
 
-def drain(settings: Settings, seconds: float) -> bool:
-    """Unload callers before the models that they call. Returns whether that ended in time."""
-    control, end = Control(settings), time.monotonic() + seconds
+def drain(settings: Settings, notice: float, seconds: float) -> bool:
+    """Unload callers before the models that they call. Returns whether that ended in time.
+
+    For `notice` seconds first, the server says that it is not ready and still takes requests.
+    """
+    control = Control(settings)
+    control.turn_unready()
+    time.sleep(notice)
+    end = time.monotonic() + seconds
     configs = settings.repository.configs()
     calls = _calls(settings, configs)
     routers = settings.repository.routers()

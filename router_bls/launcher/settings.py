@@ -1,6 +1,5 @@
 """What a server is started with."""
 
-import ipaddress
 import secrets
 import socket
 import ssl
@@ -77,14 +76,9 @@ class Settings:
                 ) from error
 
     @property
-    def is_loopback(self) -> bool:
-        found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
-        return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
-
-    @property
     def tokens(self) -> dict[str, str]:
         """By header. With no admin token, only we administer a wide or guarded server."""
-        is_open = self.is_loopback and not self.token
+        is_open = access.is_loopback(self.host) and not self.token
         admin = self.admin_token or (None if is_open else self._own_token)
         given = {access.TOKEN_HEADER: self.token, access.ADMIN_TOKEN_HEADER: admin}
         return {header: access.checked_token(token) for header, token in given.items() if token}

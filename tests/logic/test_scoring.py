@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from benchmarks.labelled import LabelledPage, f1_by_group, order_score
+from benchmarks.scores import f1_by_group, order_score
+from router_bls.comparing.labels import LabelledPage
 
 
 def test_f1_counts_words_and_chinese_characters_outside_unlabelled_regions():

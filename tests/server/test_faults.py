@@ -152,7 +152,7 @@ def test_sigterm_answers_what_was_accepted_and_refuses_the_rest(server, client):
 
     with held(server, lambda: client.ocr(document("TIFF", *numbered(4)), models="gated")) as reply:
         server.process.terminate()
-        wait_for(is_unready)
+        wait_for(lambda: is_unready() and not server.grpc.is_model_ready("ocr"))
         with pytest.raises(InferenceServerException) as caught:
             server.ocr(LINE)
         assert caught.value.status() in ("StatusCode.UNAVAILABLE", "StatusCode.NOT_FOUND")

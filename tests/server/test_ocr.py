@@ -36,7 +36,7 @@ def test_two_models_give_one_fused_ordered_result(ocr_server, over):
     assert re.fullmatch("[0-9a-f]{8}", routing["revision"])
     assert routing["partial"] is False
     calls = sorted(routing["calls"], key=lambda call: call["model"])
-    assert all(call.pop("ms") > 0 for call in calls)
+    assert all(min(call.pop("start_ms"), call.pop("ms")) > 0 for call in calls)
     assert calls == [
         {"page": 1, "route": name, "model": name, "version": "1", "rows": 10, "status": "ok"}
         for name in ("ocr_en", "ocr_zh")

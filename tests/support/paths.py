@@ -1,8 +1,19 @@
+import os
+import shutil
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent.parent
 WEIGHTS = ROOT / ".test-weights"
 REPOSITORY = ROOT / "model_repository"
 SAMPLE = ROOT / "docs" / "sample.png"
 COMMAND = Path(sys.executable).with_name("router-bls")
+
+
+def tool(*names):
+    """A program that scripts/install-tools fetches."""
+    path = f"{ROOT}/.tools/bin:{os.environ['PATH']}"
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
+    return found or pytest.skip(f"needs {names[0]}: see scripts/install-tools")

@@ -5,7 +5,9 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
@@ -47,9 +49,9 @@ def port_flags(ports):
 
 
 class Server:
-    def __init__(self, process, ports, log, routes):
+    def __init__(self, process, ports, log, routes, host):
         self.process, self.ports, self.log, self.routes = process, ports, log, routes
-        self.url = f"127.0.0.1:{ports.grpc}"
+        self.url, self.metrics_url = f"{host}:{ports.grpc}", f"{host}:{ports.metrics}"
         wait_for(self._is_up, seconds=120)
         self.grpc = grpc.InferenceServerClient(self.url)
 
@@ -59,7 +61,7 @@ class Server:
             return self.metrics_text()
 
     def metrics_text(self):
-        with urllib.request.urlopen(f"http://127.0.0.1:{self.ports.metrics}/metrics") as reply:
+        with urllib.request.urlopen(f"http://{self.metrics_url}/metrics") as reply:
             return reply.read().decode()
 
     def infer(self, model, tensors, parameters=None, over="grpc", **options):
@@ -120,14 +122,14 @@ class Server:
 
 
 @contextmanager
-def _started(command, environment, ports, scratch, routes):
+def started(command, environment, ports, scratch, routes, host="127.0.0.1"):
     log = scratch / "server.log"
     with log.open("wb") as file:
         process = subprocess.Popen(
             command, env=environment, stdout=file, stderr=file, start_new_session=True
         )
     try:
-        yield Server(process, ports, log, routes)
+        yield Server(process, ports, log, routes, host)
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -153,7 +155,7 @@ def plain(repository, scratch, router, ports=None, flags=(), **environment):
     environment = {**triton.environment, "ROUTER_BLS_WEIGHTS": str(WEIGHTS), **environment}
     routes = Path(environment.get("ROUTER_BLS_ROUTES", repository / f"{router}.routes.yaml"))
     try:
-        with _started(command, environment, ports, scratch, routes) as server:
+        with started(command, environment, ports, scratch, routes) as server:
             yield server
     finally:
         for region in Path("/dev/shm").glob(f"{prefix}*"):
@@ -173,11 +175,42 @@ def served(repository, scratch, router, *flags, command=COMMAND, **environment):
         *flags,
     ]
     routes = repository / f"{router}.routes.yaml"
-    return _started([command, *arguments], {**os.environ, **environment}, ports, scratch, routes)
+    return started([command, *arguments], {**os.environ, **environment}, ports, scratch, routes)
+
+
+@contextmanager
+def beside(*arguments, **environment):
+    """A command that runs beside the test."""
+    line, pipe = [COMMAND, *map(str, arguments)], subprocess.PIPE
+    env = {**os.environ, **environment}
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe, text=True, env=env) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def traffic(send, clients=2):
+    """Calls `send` over and over. Gives a list of what it returns, and raises what it raises."""
+    done, results = threading.Event(), []
+
+    def keep_sending():
+        while not done.wait(0.005):
+            results.append(send())
+
+    with ThreadPoolExecutor(clients) as pool:
+        senders = [pool.submit(keep_sending) for _ in range(clients)]
+        try:
+            yield results
+        finally:
+            done.set()
+    for sender in senders:
+        sender.result()
 
 
 def example(name, scratch):
     """`scripts/example`."""
     ports = Ports.free()
     command = [ROOT / "scripts" / "example", name, "--weights", WEIGHTS, *port_flags(ports)]
-    return _started(command, os.environ, ports, scratch, None)
+    return started(command, os.environ, ports, scratch, None)

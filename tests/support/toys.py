@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -177,3 +178,14 @@ def add_gated(repository, name):
 def new(repository, name, models, *options):
     done = run("new", name, "--model-repository", repository, "--models", models, *options)
     assert done.returncode == 0, done.stderr
+
+
+def config_map(folder, name, data):
+    """Lays a file out, or replaces it, as the kubelet does."""
+    stamp = Path(tempfile.mkdtemp(prefix="..", dir=folder))
+    (stamp / name).write_bytes(data)
+    (stamp / name).chmod(0o444)
+    (folder / "..data_tmp").symlink_to(stamp.name)
+    (folder / "..data_tmp").replace(folder / "..data")
+    if not (folder / name).is_symlink():
+        (folder / name).symlink_to(f"..data/{name}")

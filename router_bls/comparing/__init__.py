@@ -1,0 +1,1 @@
+"""Two OCR routes over the same pages: cost, agreement and, with labels, accuracy."""

@@ -1,0 +1,1 @@
+"""One page for trying a server and watching its routes. It changes nothing."""
