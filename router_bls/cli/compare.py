@@ -1,8 +1,7 @@
 """`router-bls compare`."""
 
-import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,15 +23,12 @@ from router_bls.cli.common import (
 from router_bls.cli.files import files_in, shown
 from router_bls.cli.site import LiveOption, Site
 from router_bls.client import BadInput, Client
-from router_bls.comparing.labels import is_page, labelled_pages
-from router_bls.comparing.study import Case, Pass, summary
-from router_bls.comparing.sweep import Sweep, sweep
-from router_bls.comparing.lineup import Contender, opened_up
 from router_bls.client.link import Address
-from collections.abc import Iterator
-from router_bls.comparing.labels import LabelledPage
-from router_bls.errors import SetupError, unknown
-from router_bls.routes.document import entries_of
+from router_bls.comparing.labels import LabelledPage, is_page, labelled_pages
+from router_bls.comparing.lineup import Contender, opened_up
+from router_bls.comparing.study import Case, summary
+from router_bls.comparing.sweep import Sweep, sweep
+from router_bls.errors import SetupError
 from router_bls.routes.live import read_routes
 from router_bls.routes.load import revision_of
 

@@ -25,9 +25,7 @@ _MOST_LINES = 500
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 
 
-def report(
-    found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]
-) -> str:
+def report(found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]) -> str:
     a, b = names = [route["name"] for route in found["routes"]]
     milliseconds = [[1000 * each.seconds for each in case.passes] for case in cases]
     plots = [_paired("Latency of each file (ms)", names, milliseconds)]

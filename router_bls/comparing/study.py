@@ -73,7 +73,9 @@ class Case:
         if firsts := [each.steps[0] for each in contenders if each.steps]:
             # Steps are timed on a page that is in the cache, so on reading alone.
             Pass.made(client, data, firsts[0], cache=True)
-        steps = [[Pass.made(client, data, s, cache=True) for s in each.steps] for each in contenders]
+        steps = [
+            [Pass.made(client, data, s, cache=True) for s in each.steps] for each in contenders
+        ]
         return cls(file, labels, passes[::turn], steps)
 
     def pairs(self) -> Iterator[tuple[Spot, Line | None, Line | None]]:

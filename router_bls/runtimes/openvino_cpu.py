@@ -1,4 +1,4 @@
-"""OpenVINO on the CPU, in bf16 where the processor has it."""
+"""OpenVINO on the CPU: in int8 if asked, or else in bf16 where the processor has it."""
 
 import sys
 from collections.abc import Sequence
@@ -30,7 +30,8 @@ class OpenVinoNetwork:
         if specimens:
             graph = quantised(graph, lambda probe: _run_once(core, probe, specimens))
         cores = usable_cores()
-        bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        # An int8 graph is calibrated against f32, so its other layers stay in that.
+        bf16 = not specimens and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         streams = min(cores, _MAX_STREAMS) if small_inputs else 1
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from router_bls.launcher.settings import Ports
 from tests.support import servers, toys
 from tests.support.servers import run
 
@@ -64,4 +65,5 @@ def test_mistakes_are_named(repository, sample, options, cause):
 
 
 def test_an_unknown_profile_is_refused_with_those_that_exist():
-    assert "(valid: balanced, latency, throughput)" in run("serve", "--profile", "fast").stderr
+    done = run("serve", "--profile", "fast", *servers.port_flags(Ports.free()))
+    assert "(valid: balanced, latency, throughput)" in done.stderr

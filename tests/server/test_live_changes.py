@@ -93,14 +93,11 @@ def test_a_configmaps_swapped_symlink_is_followed(tmp_path):
 
     def publish(version):
         text = routes(r=f"{{model: a, version: {version}}}")
-        (mount / f"..{version}").mkdir(parents=True)
-        (mount / f"..{version}" / "router.routes.yaml").write_text(text)
-        (mount / "..next").symlink_to(f"..{version}")
-        (mount / "..next").replace(mount / "..data")
+        toys.config_map(mount, "router.routes.yaml", text.encode())
         return text.encode()
 
+    mount.mkdir()
     publish(1)
-    (mount / "router.routes.yaml").symlink_to("..data/router.routes.yaml")
     with servers.plain(
         repository, tmp_path, "router", ROUTER_BLS_ROUTES=str(mount / "router.routes.yaml")
     ) as server:
