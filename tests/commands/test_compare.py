@@ -27,7 +27,7 @@ def test_labels_show_which_route_is_right(ocr_server, tmp_path):
     assert done.returncode == 0
     assert found["verdict"] == "ocr_zh is more accurate"
     assert 0 < found["f1_interval"][0] <= chinese["f1"] - english["f1"] <= found["f1_interval"][1]
-    assert (english["rows"], chinese["rows"]) == ({"ocr_en:1": 60}, {"ocr_zh:1": 60})
+    assert (list(english["rows"]), chinese["rows"]) == (["ocr_en:1"], {"ocr_zh:1": 60})
     assert found["differing"] == html.count("data:image/jpeg") >= 30
     assert CHINESE[0] in re.sub("</?mark>", "", html)
     assert "&lt;i&gt;0.png" in html

@@ -46,7 +46,7 @@ def test_every_stage_is_a_valid_file_that_leads_back_to_the_first(data, stage):
 def test_the_last_stage_is_the_candidate_alone_and_can_be_rolled_on(data):
     done = Stages.found_in(data, "live", "new")[0].at(DONE)
     assert models_of(done) == {"b"}
-    assert load(done).public.keys() == load(data).public.keys()
+    assert load(done).public == load(data).public
     again, begun = Stages.found_in(done, "live", "new")
     assert begun is None
     assert models_of(again.at(SHADOW)) == {"b"}
