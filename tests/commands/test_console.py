@@ -5,7 +5,6 @@ import urllib.request
 from contextlib import contextmanager, suppress
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from tritonclient.utils import InferenceServerException
 
 from router_bls.launcher.settings import Ports
@@ -13,6 +12,9 @@ from tests.support import servers, toys
 from tests.support.pages import CHINESE, SAMPLE_LINES, encode, page, render
 from tests.support.paths import SAMPLE, tool
 
+pytestmark = pytest.mark.large
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
 expect.set_options(timeout=60_000)
 
 
@@ -42,7 +44,8 @@ def console(server, *options):
 def tab():
     """It fails on a script's error, and on a request to anywhere but the console."""
     program, faults = tool("chromium-headless-shell", "chromium"), []
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=program) as browser:
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program)
         tab = browser.new_page()
         tab.on("pageerror", faults.append)
         tab.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
@@ -118,9 +121,7 @@ def test_the_tree_and_the_arms_follow_live_traffic(toy_server, tab):
         named = {"b": "{model: b}", "_old": watched, "test": "{split: {_old: 1, b: 0}}"}
         toy_server.set_routes(toys.routes(**named, steady="{fallback: [{model: c}, b]}"))
         with toys.making(toy_server, "c", "fail"), servers.traffic(ask):
-            expect(tab.locator("#tree tr", has=tab.locator(".breaker.open"))).to_contain_text(
-                "100%"
-            )
+            expect(tab.locator("#tree tr:has(.breaker.open)")).to_contain_text("100%")
             for label in ("Share now: _old 100%, b 0%", "Errors now: _old 0%", "now: shadow 100%"):
                 expect(tab.get_by_label(label)).to_be_visible()
         expect(tab.locator("#problems")).to_be_empty()

@@ -125,9 +125,9 @@ def test_with_no_traffic_it_holds_and_can_be_aborted(server):
 
 
 def test_a_killed_rollout_goes_on_from_its_step(server):
-    with servers.beside(*command(server, "_good", ANY_SPEED, "--step-seconds=2")):
-        with traffic(lambda: ask(server)):
-            wait_for(lambda: "weight: 25" in server.routes.read_text())
+    first = command(server, "_good", ANY_SPEED, "--step-seconds=2")
+    with servers.beside(*first), traffic(lambda: ask(server)):
+        wait_for(lambda: "weight: 25" in server.routes.read_text())
     assert run("routes", "check", server.routes).returncode == 0
     ending, _ = rolled_out(server, "_good", ANY_SPEED)
     assert ending["outcome"] == "promoted"

@@ -5,7 +5,6 @@ import re
 import subprocess
 import urllib.request
 
-import kubernetes_validate
 import pytest
 import yaml
 
@@ -23,10 +22,10 @@ def built(overlay):
 
 @pytest.mark.parametrize(("overlay", "gpus"), [("cpu", None), ("gpu", "1")])
 def test_an_overlay_fits_the_schemas_and_selects_its_own_pods(overlay, gpus):
-    objects = built(overlay)
+    objects, schemas = built(overlay), pytest.importorskip("kubernetes_validate")
     pod = objects["Deployment", "router-bls"]["spec"]["template"]
     for (kind, _), each in objects.items():
-        kubernetes_validate.validate(each, "1.33", strict=True)
+        schemas.validate(each, "1.33", strict=True)
         if kind in ("Service", "PodDisruptionBudget"):
             selector = each["spec"]["selector"]
             assert selector.get("matchLabels", selector) == pod["metadata"]["labels"]

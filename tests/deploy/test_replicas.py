@@ -53,6 +53,7 @@ def start_proxy(scratch, behind, front):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    tool("traefik")  # skip before two servers start
     scratch = tmp_path_factory.mktemp("replicas")
     models, mount = scratch / "models", scratch / "mount"
     toys.add_toy(models, "a")
