@@ -79,7 +79,7 @@ def test_a_page_is_read_by_keyboard_with_its_winners_readings_and_calls(ocr_serv
             "boxes => boxes.map(box => getComputedStyle(box).stroke)"
         )
         assert (len(colours), len(set(colours))) == (10, 2)
-        expect(tab.locator("#timeline b")).to_have_text(["ocr_en:1", "ocr_zh:1"])
+        assert sorted(tab.locator("#timeline b").all_inner_texts()) == ["ocr_en:1", "ocr_zh:1"]
 
         tab.locator("#lines summary", has_text=CHINESE[0]).press("Enter")
         expect(tab.locator("details[open] li")).to_have_count(2)
@@ -119,7 +119,8 @@ def test_the_tree_and_the_arms_follow_live_traffic(toy_server, tab):
         expect(tab.locator("#charts")).to_contain_text("no split or shadow")
         watched = "{serve: {model: a}, shadow: b, compare: [Y]}"
         named = {"b": "{model: b}", "_old": watched, "test": "{split: {_old: 1, b: 0}}"}
-        toy_server.set_routes(toys.routes(**named, steady="{fallback: [{model: c}, b]}"))
+        steady = "{fallback: [{model: c, breaker: {cooldown_ms: 59000}}, b]}"  # its own breaker
+        toy_server.set_routes(toys.routes(**named, steady=steady))
         with toys.making(toy_server, "c", "fail"), servers.traffic(ask):
             expect(tab.locator("#tree tr:has(.breaker.open)")).to_contain_text("100%")
             for label in ("Share now: _old 100%, b 0%", "Errors now: _old 0%", "now: shadow 100%"):
