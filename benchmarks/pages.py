@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 _WORDS = ("river", "garden", "market", "window", "silver",
           "orange", "planet", "harbour", "meadow", "castle")  # fmt: skip
-_SPACE = 0.33  # of the size; the font's own is so thin that a processor's rounding can lose it
 
 
 def render(
@@ -19,10 +18,7 @@ def render(
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(size)
     for index, lines in enumerate(columns):
         for row, text in enumerate(lines):
-            left = 30.0 + index * column_width
-            for word in text.split(" "):
-                pen.text((left, 30 + row * pitch), word, "black", font)
-                left += font.getlength(word) + _SPACE * size
+            pen.text((30 + index * column_width, 30 + row * pitch), text, "black", font)
     return page
 
 

@@ -15,7 +15,8 @@ pytest_plugins = ["tests.support.fixtures"]
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a server run in one process, so that it starts once."""
+    """Tests that share a server run in one process, so that it starts once. Long ones go first."""
+    items.sort(key=lambda item: item.get_closest_marker("large") is None)
     for item in items:
         shared = sorted({"ocr_server", "toy_server"}.intersection(item.fixturenames))
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))

@@ -1,5 +1,6 @@
 """The entry point."""
 
+import io
 import signal
 import sys
 
@@ -11,6 +12,8 @@ def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # respect nohup
             signal.signal(stop, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are in any script, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         check_python()  # before imports that an unsupported Python would fail in
         from router_bls.cli.app import app

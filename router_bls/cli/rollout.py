@@ -22,7 +22,7 @@ from router_bls.parameters import split_names
 from router_bls.rollout.judge import Judge
 from router_bls.rollout.publish import Publisher
 from router_bls.rollout.run import Rollout
-from router_bls.rollout.stages import SHADOW, Stages
+from router_bls.rollout.stages import DONE, SHADOW, Stages
 from router_bls.routes.live import read_routes
 from router_bls.routes.load import revision_of
 
@@ -81,14 +81,21 @@ def rollout(
         math.inf if patience is None else patience,
         stderr.print,
     )
+    if stage is None:
+        stage = _served_stage(stages, plan, replicas)
+    if abort and stage in (None, DONE):
+        raise SetupError(f"No rollout of {route!r} is under way: see `router-bls routes rollback`.")
     if abort:
         ending = run.roll_back("as asked")
+    elif stage == DONE:
+        ending = run.run([])
     else:
-        stage = _served_stage(stages, plan, replicas) if stage is None else stage
+        stage = stage or SHADOW
         ending = run.run([stage, *(later for later in plan if later > stage)])
-    print_json(ending._asdict()) if as_json else print(
-        f"{ending.outcome.capitalize()}: {ending.cause}"
-    )
+    if as_json:
+        print_json(ending._asdict())
+    else:
+        print(f"{ending.outcome.capitalize()}: {ending.cause}")
     raise typer.Exit(0 if abort else _STATUS[ending.outcome])
 
 
@@ -102,14 +109,13 @@ def _shares(text: str) -> list[float]:
     return shares
 
 
-def _served_stage(stages: Stages, plan: list[float], replicas: Replicas) -> float:
+def _served_stage(stages: Stages, plan: list[float], replicas: Replicas) -> float | None:
     """A file that only the publish command changes may be behind the replicas."""
-    known = {revision_of(stages.at(stage)): stage for stage in plan}
-    known[revision_of(stages.original)] = SHADOW
-    served = replicas.scrape().revisions()
+    known = {revision_of(stages.at(stage)): stage for stage in (*plan, DONE)}
+    served = replicas.scrape().revisions() - {revision_of(stages.original)}
     if other := served - known.keys():
         raise SetupError(
             f"A replica is on revision {min(other) or 'none'}, and this routes file is "
             f"{revision_of(stages.original)}: a rollout starts from the routes that are served."
         )
-    return min(map(known.__getitem__, served))
+    return next((stage for revision, stage in known.items() if revision in served), None)

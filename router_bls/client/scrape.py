@@ -17,6 +17,7 @@ Series = tuple[str, frozenset[tuple[str, str]]]
 
 _PREFIX = "router_bls_"
 _PATIENCE_SECONDS = 5
+_NO_ROUTER = ("routes_info", frozenset([("revision", ""), ("replica", "")]))
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Replicas:
             try:
                 for replica in _resolved(host, port):
                     found = dict(self._parsed(_fetch(replica, port), f"{replica}:{port}"))
-                    values.update(found or {("routes_info", frozenset([("revision", "")])): 1})
+                    values.update(found or {_NO_ROUTER: 1})
             except (OSError, ValueError, http.client.HTTPException) as error:
                 raise Unavailable(f"no metrics at {host}:{port}") from error
         return Metrics(values)

@@ -39,15 +39,19 @@ class LabelledPage:
         return 200 * common / size if size else 100
 
 
-class _Region(BaseModel, coerce_numbers_to_str=True):
-    text: str = ""
+class _Region(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
+    quad: list[tuple[float, float]]
+
+
+class _Item(_Region):
+    text: str
     quad: list[tuple[float, float]] = []
     order: float | None = None
 
 
 class _Line(BaseModel):
     image: str
-    items: list[_Region]
+    items: list[_Item]
     ignore: list[_Region] = []
 
 
@@ -77,7 +81,7 @@ def holding(box: Box, regions: Sequence[Box]) -> list[int]:
 
 
 def _listed(labels: Path) -> Iterator[LabelledPage]:
-    for number, text in enumerate(_text(labels).split("\n"), 1):
+    for number, text in enumerate(re.split("\r\n?|\n", _text(labels)), 1):
         if not text.strip():
             continue
         try:

@@ -34,9 +34,9 @@ class Watch:
         for _ in range(3):  # a file is taken once it has been seen the same three times
             self._routes.poll()
         table, now, metrics = self._routes.table, time.time(), Metrics({})
-        problems = [f"The routes file is refused: {self._routes.problem}"] * bool(
-            self._routes.problem
-        )
+        problems = []
+        if self._routes.problem:
+            problems.append(f"The routes file is refused: {self._routes.problem}")
         try:
             metrics = self._replicas.scrape()
             self._recent.append((now, metrics))
@@ -60,9 +60,7 @@ class Watch:
             self._history[name].append({"time": now, "arms": view.arms(fork)})
         self.state = {
             "revision": table.revision,
-            "replicas": len(metrics.by("replica", "routes_info"))
-            if metrics.revisions() - {""}
-            else 0,
+            "replicas": len(metrics.by("replica", "routes_info").keys() - {""}),
             "problems": problems,
             "names": table.public,
             "default": table.default,
@@ -85,7 +83,7 @@ class _View:
         names = list(fork.arms) if isinstance(fork, Split) else ["serve", "shadow"]
         counts = self._gained.by("arm", "arm_requests_total", split=fork.name)
         # A shadow's share is of the requests that were served.
-        whole = sum(counts.values()) if isinstance(fork, Split) else counts["serve"]
+        whole = sum(counts[arm] for arm in names) if isinstance(fork, Split) else counts["serve"]
         arms = {}
         for arm in names:
             labels = {"split": fork.name, "arm": arm}

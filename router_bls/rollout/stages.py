@@ -28,7 +28,7 @@ class Stages:
     route: str
     candidate: str
     aside: str
-    """The name under which the route's own entry is kept."""
+    """The name under which the route's own entry is kept. Empty if it is the candidate already."""
 
     @classmethod
     def found_in(cls, data: bytes, route: str, candidate: str) -> tuple["Stages", float | None]:
@@ -39,6 +39,8 @@ class Stages:
                 raise SetupError(f"Cannot roll out {unknown('route', name, routes)}.")
         if route == candidate:
             raise SetupError("The candidate must be another route than the one that it replaces.")
+        if routes[route] == candidate:
+            return cls(data, route, candidate, ""), DONE
         entry = json.dumps(routes[route])
         if not (kept := re.search(rf'"serve": "(_{re.escape(route)}\.before\d*)"', entry)):
             names = (f"_{route}.before{number if number > 1 else ''}" for number in count(1))
@@ -59,6 +61,8 @@ class Stages:
         return stages, stage
 
     def at(self, stage: float) -> bytes:
+        if not self.aside:
+            return self.original
         text = text_of(self.original)
         key = _key(text, self.route)
         start, end = key.start_mark.index, key.end_mark.index

@@ -87,6 +87,8 @@ def test_a_good_candidate_is_promoted_and_comments_stay(server):
     assert ending["log"].count("Passed: ") == 3
     assert seen == {("old", 42), ("good", 42)}
     assert ask(server) == ("good", 42)
+    assert run(*command(server, "_good")).returncode == 0  # and does nothing more
+    assert "No rollout of 'live' is under way" in run(*command(server, "_good", "--abort")).stderr
     assert server.routes.read_text() == ROUTES.replace("live:", "live: _good\n  _live.before:")
 
 

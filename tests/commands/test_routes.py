@@ -44,7 +44,7 @@ def test_check_refuses_a_route_back_into_the_router(live, model):
 def test_show_draws_the_tree_and_keeps_text_as_text(live):
     switch = "{switch: {parameter: p}, cases: {'[red]x': _s}}"
     live.write_text(routes(r=switch, _s="{split: {_a: 3, _b: 1}}", _a="{model: a}", _b="_a"))
-    assert run("routes", "show", live).stdout.splitlines()[1:] == [
+    assert run("routes", "show", live, PYTHONIOENCODING="ascii").stdout.splitlines()[1:] == [
         "└── r: switch on parameter 'p'",
         "    └── [red]x → _s: split",
         "        ├── 75% → _a: model a, version latest",

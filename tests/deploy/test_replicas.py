@@ -75,10 +75,8 @@ def site(tmp_path_factory):
         )
         wait_for(lambda: reaches_both(site))
         yield site
-        for server in both:  # together, so that their notices overlap
-            server.process.terminate()
         for server in both:
-            server.process.wait(30)
+            server.process.terminate()  # the second signal, on the way out, cuts the notice short
 
 
 def ask(site, api=grpc, client=None, **parameters):

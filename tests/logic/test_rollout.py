@@ -47,9 +47,11 @@ def test_the_last_stage_is_the_candidate_alone_and_can_be_rolled_on(data):
     done = Stages.found_in(data, "live", "new")[0].at(DONE)
     assert models_of(done) == {"b"}
     assert load(done).public == load(data).public
-    again, begun = Stages.found_in(done, "live", "new")
-    assert begun is None
-    assert models_of(again.at(SHADOW)) == {"b"}
+    again, stage = Stages.found_in(done, "live", "new")
+    assert (stage, again.at(DONE)) == (DONE, done)
+    back, stage = Stages.found_in(done, "live", "_live.before")
+    assert stage is None
+    assert len(models_of(back.at(SHADOW))) == 2
 
 
 @pytest.mark.parametrize("stage", [SHADOW, 5, DONE])

@@ -27,6 +27,7 @@ def test_order_counts_pairs_of_lines_in_different_blocks():
     [
         ('{"image": "a.png"}', "line 2: items: Field required"),
         ('{"image": "b.png", "items": []}', "line 2: there is no file 'b.png'"),
+        ('{"image": "a.png", "items": [{"txet": "a"}]}', "line 2: items: 0: text: Field required"),
         ("a.png,hello", "line 2: Invalid JSON"),
     ],
 )

@@ -19,8 +19,8 @@ TEXTS = ["First page", "", *numbered(6)]
 @pytest.mark.parametrize(("kind", "scale"), [("TIFF", 1), ("PDF", 2)])
 def test_every_page_comes_back_in_order(ocr_server, kind, scale):
     result = ocr_server.ocr(base64.encodebytes(document(kind, *TEXTS)), "http", models="ocr_zh")
-    assert ["".join(line["text"] for line in p["lines"]) for p in result["pages"]] == TEXTS
-    assert result["text"].split("\n\n") == list(filter(None, TEXTS))
+    assert [" ".join(line["text"] for line in p["lines"]) for p in result["pages"]] == TEXTS
+    assert [p.split() for p in result["text"].split("\n\n")] == [t.split() for t in TEXTS if t]
     assert [call["page"] for call in result["routing"]["calls"]] == [1, *range(3, 9)]
     first = result["pages"][0]
     assert (first["width"], first.get("dpi")) == (
