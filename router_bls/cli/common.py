@@ -79,7 +79,12 @@ def own_server(
 ) -> Iterator[Address]:
     """A server on free ports, for one command's run."""
     folder = ready_weights(repository, weights)
-    settings = Settings(repository, Ports.free(), folder, routes, cache_mb=CACHE_MB)
+    # Our configs are whole, and to complete one, Triton starts its model's Python a second time.
+    is_ours = repository.folder == repository_at(None).folder
+    flags = ("--disable-auto-complete-config",) if is_ours else ()
+    settings = Settings(
+        repository, Ports.free(), folder, routes, cache_mb=CACHE_MB, more_flags=flags
+    )
     settings.check()
     with ExitStack() as stack:
         with stderr.status("Starting Triton"):

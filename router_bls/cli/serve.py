@@ -19,7 +19,7 @@ from router_bls.cli.common import (
     repository_at,
     stderr,
 )
-from router_bls.errors import SetupError
+from router_bls.errors import SetupError, quoted
 from router_bls.launcher.autoscale import Autoscaler
 from router_bls.launcher.control import Control
 from router_bls.launcher.drain import drain
@@ -33,6 +33,9 @@ Port = Annotated[int, typer.Option(min=1, max=65535, metavar="N")]
 
 
 def serve(
+    triton_flags: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- FLAG...]", help="More for tritonserver.")
+    ] = None,
     model_repository: RepositoryOption = None,
     routes: Annotated[
         Path | None,
@@ -77,6 +80,11 @@ def serve(
         raise SetupError("--min-instances is more than --max-instances.")
     if bool(tls_cert) != bool(tls_key):
         raise SetupError("--tls-cert and --tls-key go together.")
+    flags = tuple(triton_flags or ())
+    if flags and not flags[0].startswith("--"):
+        raise SetupError(
+            f"{quoted(flags[0])} is not an option: give a folder as --model-repository."
+        )
     repository = Repository(repository_at(model_repository).folder, profile)
     ports = Ports(http_port, grpc_port, metrics_port)
     for given in (token, admin_token, *map(os.getenv, (TOKEN_VARIABLE, ADMIN_TOKEN_VARIABLE))):
@@ -87,7 +95,7 @@ def serve(
         repository, ports, weights_folder(), routes, host, cache_mb, token, admin_token, tls
     )
     settings.check()
-    settings = replace(settings, weights=ready_weights(repository, weights))
+    settings = replace(settings, weights=ready_weights(repository, weights), more_flags=flags)
     stderr.print(f"Loading and warming up the models in {repository.folder}")
     with running(settings) as server:
         control, pid = Control(settings), server.process.pid

@@ -9,6 +9,8 @@ from typing import IO
 
 _RECORD = re.compile(r"[IWE]\d{4} [\d:.]+ \d+ \S+\] (.*)")
 _LOAD_FAILURE = re.compile(r"failed to load '([^']*)' version (\d+): (?:\w+: )*(.*)")
+# A warning, an error or a refused flag, but no information, table or usage text.
+_PROBLEM = re.compile(r"[WE]\d{4} |(?![I|]|\s+--|\t).*(?i:error|option\b)")
 # What Triton says on any machine without a GPU.
 _NO_GPU = re.compile(r"pinned.*memory|CudaDriverHelper|DCGM|NVML|CUDA driver|dcgm")
 
@@ -47,9 +49,7 @@ class Log:
                     continue
                 if self._sink:
                     self._sink(line)
-                elif re.match(r"[WE]\d{4} ", line) or (
-                    "error" in line.lower() and not line.startswith(("I", "|"))
-                ):
+                elif _PROBLEM.match(line):
                     self._problems.append(line)
 
 

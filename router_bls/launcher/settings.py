@@ -44,6 +44,7 @@ class Settings:
     admin_token: str | None = field(default=None, repr=False)
     tls: tuple[Path, Path] | None = None
     """For gRPC: a certificate and its key."""
+    more_flags: tuple[str, ...] = ()
     _own_token: str = field(default_factory=secrets.token_hex, repr=False)
 
     def address(self, port: int) -> str:
@@ -106,4 +107,4 @@ class Settings:
             flags += ["--grpc-use-ssl=1", f"--grpc-server-cert={certificate}"]
             # Triton reads a root certificate even when it asks clients for none.
             flags += [f"--grpc-server-key={key}", f"--grpc-root-cert={certificate}"]
-        return flags
+        return [*flags, *self.more_flags]

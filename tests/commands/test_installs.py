@@ -80,7 +80,7 @@ def test_the_images_steps_and_a_pods_command_and_probes(tmp_path):
     [fetcher], [container] = pod["initContainers"], pod["containers"]
     check = json.loads(re.search(r"HEALTHCHECK.* CMD (.*)", (ROOT / "Dockerfile").read_text())[1])
     assert status_of([*fetcher["command"], "--help"]) == 0  # parsed, with no hub to ask
-    command = [*ours(container["command"]), *servers.port_flags(ports)]
+    command = [*ours(container["command"]), *servers.port_flags(ports), "--", servers.QUICK_START]
     with servers.started(command, environment, ports, tmp_path, tmp_path / routes.name) as server:
         server.wait_for_revision(routes.read_bytes())
         assert server.ocr(SAMPLE.read_bytes(), models="ocr_en,ocr_zh")["text"] == "\n".join(

@@ -102,6 +102,11 @@ def test_a_taken_port():
         )
 
 
+def test_what_is_meant_for_triton_and_is_wrong(repository):
+    assert "'models' is not an option" in refusal("models")
+    assert "--no-such-flag" in refusal("--model-repository", repository, "--", "--no-such-flag")
+
+
 def test_missing_weights(tmp_path):
     assert "PP-OCRv6_small_det_onnx are missing: run `router-bls weights pull" in refusal(
         "--weights", tmp_path

@@ -28,7 +28,7 @@ ROUTES = toys.routes(a="{model: a}", b="{model: b}", test="{split: {a: 1, b: 1}}
 def start_server(host, ports, models, mount):
     (scratch := models.with_name(host)).mkdir()
     command = [COMMAND, "serve", "--model-repository", models, "--routes", mount, "--host", host]
-    command += [*servers.port_flags(ports), "--notice-seconds=5"]
+    command += [*servers.port_flags(ports), "--notice-seconds=5", "--", servers.QUICK_START]
     return servers.started(command, os.environ, ports, scratch, mount / FILE, host)
 
 

@@ -1,6 +1,3 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from router_bls.routes.load import revision_of
@@ -19,26 +16,18 @@ def test_fifty_switches_under_load_fail_no_request_and_mix_no_revisions(toy_serv
         plans.append((routes(r=steps, **{f"_{number}": ARMS[label]}), label))
     expected = {revision_of(text.encode()): label for text, label in plans}
     toy_server.set_routes(plans[0][0])
-    done, seen = threading.Event(), set()
+    seen = set()
 
-    def keep_asking():
-        while not done.is_set():
-            report, answers = ask(toy_server, *range(6), models="r")
-            assert set(column(answers, "BY")) == {expected[report["revision"]]}
-            assert len({(call["model"], call["version"]) for call in report["calls"]}) == 1
-            seen.add(report["revision"])
+    def ask_and_check():
+        report, answers = ask(toy_server, *range(6), models="r")
+        assert set(column(answers, "BY")) == {expected[report["revision"]]}
+        assert len({(call["model"], call["version"]) for call in report["calls"]}) == 1
+        seen.add(report["revision"])
 
-    with ThreadPoolExecutor(4) as pool:
-        clients = [pool.submit(keep_asking) for _ in range(4)]
-        try:
-            for text, _ in plans[1:]:
-                toy_server.routes.write_text(text)
-                revision = revision_of(text.encode())
-                wait_for(lambda r=revision: r in seen or any(client.done() for client in clients))
-        finally:
-            done.set()
-    for client in clients:
-        client.result()
+    with servers.traffic(ask_and_check, clients=4):
+        for text, _ in plans[1:]:
+            toy_server.routes.write_text(text)
+            wait_for(lambda text=text: revision_of(text.encode()) in seen)
     assert len(seen) >= 50
 
 

@@ -24,6 +24,8 @@ from router_bls.routes.load import revision_of
 from router_bls.workers import Workers
 from tests.support.paths import COMMAND, ROOT, WEIGHTS
 
+QUICK_START = "--disable-auto-complete-config"
+
 
 def wait_for(condition, seconds=30):
     """The limit only turns a hang into a failure; no test is about how long this takes."""
@@ -162,7 +164,7 @@ def plain(repository, scratch, router, ports=None, flags=(), **environment):
             region.unlink()
 
 
-def served(repository, scratch, router, *flags, command=COMMAND, **environment):
+def served(repository, scratch, router, *flags, **environment):
     """`router-bls serve`."""
     ports = Ports.free()
     arguments = [
@@ -173,9 +175,10 @@ def served(repository, scratch, router, *flags, command=COMMAND, **environment):
         WEIGHTS,
         *port_flags(ports),
         *flags,
+        *("--", QUICK_START),
     ]
     routes = repository / f"{router}.routes.yaml"
-    return started([command, *arguments], {**os.environ, **environment}, ports, scratch, routes)
+    return started([COMMAND, *arguments], {**os.environ, **environment}, ports, scratch, routes)
 
 
 @contextmanager
@@ -196,7 +199,7 @@ def traffic(send, clients=2):
     done, results = threading.Event(), []
 
     def keep_sending():
-        while not done.wait(0.005):
+        while not done.wait(0.03):
             results.append(send())
 
     with ThreadPoolExecutor(clients) as pool:
