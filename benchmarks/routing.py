@@ -47,7 +47,8 @@ def routing(rounds: Annotated[int, typer.Option(min=1, help="Repeats of each.")]
             "work": work,
             "through": name,
             "figure (min-max)": spread(values, 2),
-            "ours / this": f"{median(figures[work, _OURS]) / median(values):.3f}",
+            # Round by round, since a machine's speed drifts between them.
+            "ours / this": spread(np.divide(figures[work, _OURS], values).tolist(), 3),
         }
         for (work, name), values in figures.items()
     ]
