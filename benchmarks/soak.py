@@ -38,6 +38,7 @@ _FINE = ("right answer", "bad file refused", "unavailable, with its cause")
 def soak(
     weights: WeightsOption = None,
     minutes: Annotated[int, typer.Option(min=1, help="How long to go on.")] = 10,
+    kill: Annotated[bool, typer.Option(help="Kill a process now and then.")] = True,
 ) -> None:
     """Check that each request gets its own answer or a clear error, and that memory levels off."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -47,7 +48,10 @@ def soak(
             end = time.monotonic() + 60 * minutes
             callers = [pool.submit(_call, client, seed, end) for seed in range(_CLIENTS)]
             switches = pool.submit(_every, _SWITCH_SECONDS, end, lambda n: _switch(routes, n))
-            kills = pool.submit(_every, _KILL_SECONDS, end - 30, lambda n: _kill(triton, client, n))
+            last_kill = end - 30 if kill else 0
+            kills = pool.submit(
+                _every, _KILL_SECONDS, last_kill, lambda n: _kill(triton, client, n)
+            )
             memory = _every(60, end + 1, lambda n: _memory(triton, n))
             outcomes = sum((caller.result() for caller in callers), Counter[str]())
     method = f"{minutes} minutes, {_CLIENTS} clients, {len(switches.result())} route switches"
