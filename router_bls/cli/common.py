@@ -80,7 +80,7 @@ def own_server(
     """A server on free ports, for one command's run."""
     folder = ready_weights(repository, weights)
     # Our configs are whole, and to complete one, Triton starts its model's Python a second time.
-    is_ours = repository.folder == repository_at(None).folder
+    is_ours = repository.folder == Repository.bundled().folder
     flags = ("--disable-auto-complete-config",) if is_ours else ()
     settings = Settings(
         repository, Ports.free(), folder, routes, cache_mb=CACHE_MB, more_flags=flags

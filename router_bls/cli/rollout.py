@@ -112,10 +112,11 @@ def _shares(text: str) -> list[float]:
 def _served_stage(stages: Stages, plan: list[float], replicas: Replicas) -> float | None:
     """A file that only the publish command changes may be behind the replicas."""
     known = {revision_of(stages.at(stage)): stage for stage in (*plan, DONE)}
-    served = replicas.scrape().revisions() - {revision_of(stages.original)}
+    original = revision_of(stages.original)
+    served = replicas.scrape().revisions() - {original}
     if other := served - known.keys():
         raise SetupError(
             f"A replica is on revision {min(other) or 'none'}, and this routes file is "
-            f"{revision_of(stages.original)}: a rollout starts from the routes that are served."
+            f"{original}: a rollout starts from the routes that are served."
         )
     return next((stage for revision, stage in known.items() if revision in served), None)

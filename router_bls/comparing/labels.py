@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from router_bls.errors import SetupError
+from router_bls.text import decoded
 
 Box = Sequence[Sequence[float]]
 
@@ -100,9 +101,8 @@ def _listed(labels: Path) -> Iterator[LabelledPage]:
 
 
 def _text(path: Path) -> str:
-    data = path.read_bytes()
     try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return decoded(path.read_bytes())
     except UnicodeDecodeError:
         raise SetupError(f"{path} is not UTF-8; save it as UTF-8.") from None
 

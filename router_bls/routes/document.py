@@ -4,7 +4,6 @@ Every scalar stays text until a setting asks for a number, so `no` is Norwegian,
 eight, and `1.10` is not `1.1`.
 """
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ import yaml
 
 from router_bls.errors import SetupError, quoted
 from router_bls.limits import limits
+from router_bls.text import decoded
 
 Place = tuple[str | int, ...]
 
@@ -100,9 +100,8 @@ def _entries(node: yaml.MappingNode) -> dict[str, tuple[int, yaml.Node]]:
 def text_of(data: bytes) -> str:
     if len(data) > (most := limits().routes_bytes):
         raise RoutesError(Mistake(1, f"the file is larger than {most:,} bytes"))
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decoded(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise RoutesError(Mistake(line, "the text is not UTF-8; save it as UTF-8")) from None
