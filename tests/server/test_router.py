@@ -148,8 +148,9 @@ def test_metrics_count_by_route_model_and_version_and_no_caller_adds_a_label(toy
     wait_for(
         lambda: toy_server.metric("shadow_rows_total", route="differs", outcome="differed") == 1
     )
-    buckets = sorted(
-        (float(has["le"]), n) for has, n in toy_server.series("call_seconds_bucket", **labels)
+    bounds = {has["le"] for has, _ in toy_server.series("call_seconds_bucket", **labels)}
+    buckets = sorted(  # each of the router's instances has series of its own
+        (float(le), toy_server.metric("call_seconds_bucket", le=le, **labels)) for le in bounds
     )
     assert [n for _, n in buckets] == sorted(n for _, n in buckets)
     assert buckets[-1] == (np.inf, 10)
