@@ -50,13 +50,14 @@ def test_a_wheel_and_a_git_url_install_the_same_files_which_read_a_page(tmp_path
 
 def test_the_images_steps_and_a_pods_command_and_probes(tmp_path):
     """On a server laid out as the image's is, with the routes as the kubelet mounts them."""
-    prefix, home, ports = tmp_path / "router-bls", tmp_path / "tritonserver", Ports.free()
+    prefix, home = tmp_path / "router-bls", tmp_path / "tritonserver"
     environment = {**os.environ, "PULL_WEIGHTS": "0", "PYTHON": sys.executable}
     subprocess.run([ROOT / "scripts" / "install-image", prefix], env=environment, check=True)
     triton = find_triton(home)
     (home / "bin").mkdir()
     (home / "bin" / "tritonserver").symlink_to(triton.command[0])
     (home / "caches").symlink_to(Path(triton.command[0]).parent.parent / "caches")
+    ports = Ports.free()  # after the long install, or another test may have taken one
     environment |= {
         "LD_LIBRARY_PATH": triton.environment["LD_LIBRARY_PATH"],
         "ROUTER_BLS_TRITON": str(home),
@@ -80,7 +81,7 @@ def test_the_images_steps_and_a_pods_command_and_probes(tmp_path):
     [fetcher], [container] = pod["initContainers"], pod["containers"]
     check = json.loads(re.search(r"HEALTHCHECK.* CMD (.*)", (ROOT / "Dockerfile").read_text())[1])
     assert status_of([*fetcher["command"], "--help"]) == 0  # parsed, with no hub to ask
-    command = [*ours(container["command"]), *servers.port_flags(ports), "--", servers.QUICK_START]
+    command = [*ours(container["command"]), *servers.port_flags(ports)]
     with servers.started(command, environment, ports, tmp_path, tmp_path / routes.name) as server:
         server.wait_for_revision(routes.read_bytes())
         assert server.ocr(SAMPLE.read_bytes(), models="ocr_en,ocr_zh")["text"] == "\n".join(

@@ -25,8 +25,9 @@ def unspaced(texts):
 def test_every_page_comes_back_in_order(ocr_server, kind, scale):
     result = ocr_server.ocr(base64.encodebytes(document(kind, *TEXTS)), "http", models="ocr_zh")
     pages = ["".join(line["text"] for line in page["lines"]) for page in result["pages"]]
-    assert unspaced(pages) == unspaced(TEXTS)
-    assert unspaced(result["text"].split("\n\n")) == unspaced(filter(None, TEXTS))
+    compared = unspaced if kind == "PDF" else list
+    assert compared(pages) == compared(TEXTS)
+    assert compared(result["text"].split("\n\n")) == compared(filter(None, TEXTS))
     assert [call["page"] for call in result["routing"]["calls"]] == [1, *range(3, 9)]
     first = result["pages"][0]
     assert (first["width"], first.get("dpi")) == (
