@@ -5,7 +5,7 @@ import sys
 import typer
 
 from benchmarks import gpu, ocr, padding, routing, scale, soak
-from router_bls.errors import RouterError, SetupError
+from router_bls.protocol.errors import RouterError, SetupError
 
 app = typer.Typer(
     help="Measure router-bls beside its peers. Keep the machine quiet meanwhile.",

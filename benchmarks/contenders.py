@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.load import Line, Round, run_round
 from router_bls.client import Client
-from router_bls.errors import SetupError
+from router_bls.protocol.errors import SetupError
 
 _ROOT = Path(__file__).parent.parent
 _PEERS = _ROOT / ".peers-venv"

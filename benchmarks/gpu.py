@@ -15,14 +15,14 @@ from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.cli.common import WeightsOption, ready_weights
 from router_bls.cli.files import files_in
-from router_bls.errors import SetupError
-from router_bls.repository import Repository
-from router_bls.runtimes.network import Compiler, Network
-from router_bls.runtimes.onnx_runtime import NoCuda, OnnxRuntimeNetwork
-from router_bls.runtimes.openvino_cpu import OpenVinoNetwork
-from router_bls.targets.detector import Detector
-from router_bls.targets.recogniser import Recogniser
-from router_bls.tensors import Array
+from router_bls.ocr.engines.network import Compiler, Network
+from router_bls.ocr.engines.onnx_runtime import NoCuda, OnnxRuntimeNetwork
+from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
+from router_bls.ocr.networks.detector import Detector
+from router_bls.ocr.networks.recogniser import Recogniser
+from router_bls.protocol.errors import SetupError
+from router_bls.protocol.tensors import Array
+from router_bls.triton.repository import Repository
 from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
 

@@ -13,8 +13,8 @@ from router_bls.cli.common import ready_weights
 from router_bls.client import Client
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
-from router_bls.machine import usable_cores
-from router_bls.repository import Repository
+from router_bls.triton.machine import usable_cores
+from router_bls.triton.repository import Repository
 
 
 @contextmanager

@@ -19,8 +19,8 @@ from benchmarks.measure import memory_samples, ocr_server, print_table, spread
 from benchmarks.peer import PEERS
 from benchmarks.scores import f1_by_group, order_score
 from router_bls.cli.common import WeightsOption, stderr
-from router_bls.comparing.labels import LabelledPage, labelled_pages
-from router_bls.errors import SetupError, unknown
+from router_bls.ocr.compare.labels import LabelledPage, labelled_pages
+from router_bls.protocol.errors import SetupError, unknown
 
 _CLIENTS = (1, 2)
 

@@ -25,8 +25,8 @@ from router_bls.cli.new import new
 from router_bls.client.session import infer_inputs
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import Ports, Settings
-from router_bls.repository import Repository
-from router_bls.tensors import Array, bytes_tensor
+from router_bls.protocol.tensors import Array, bytes_tensor
+from router_bls.triton.repository import Repository
 
 _EXAMPLE = Path(__file__).parent.parent / "examples" / "text"
 _MODELS = {

@@ -22,8 +22,8 @@ from router_bls.cli.new import new
 from router_bls.client.session import infer_inputs
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import Ports, Settings
-from router_bls.repository import CONFIG, Repository
-from router_bls.tuning.traffic import Send, closed_loop, open_loop
+from router_bls.tools.tuning.traffic import Send, closed_loop, open_loop
+from router_bls.triton.repository import CONFIG, Repository
 
 _WORK = [f"work{number}" for number in range(4)]
 _INPUT = 'input { name: "X" data_type: TYPE_UINT8 dims: -1 }\n'

@@ -16,9 +16,9 @@ from benchmarks.measure import memory_samples, ocr_server, print_table, spread
 from benchmarks.pages import numbered, page
 from router_bls.cli.common import WeightsOption, stderr
 from router_bls.client import Client
-from router_bls.errors import BadInput
-from router_bls.repository import Repository
-from router_bls.tuning.traffic import closed_loop
+from router_bls.protocol.errors import BadInput
+from router_bls.tools.tuning.traffic import closed_loop
+from router_bls.triton.repository import Repository
 
 _USUAL = "30 lines, 2 clients, 20 routes"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.load import Line
-from router_bls.comparing.labels import LabelledPage, holding
+from router_bls.ocr.compare.labels import LabelledPage, holding
 
 
 def f1_by_group(pages: Sequence[LabelledPage], read: Sequence[Sequence[Line]]) -> dict[str, float]:

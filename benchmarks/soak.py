@@ -22,10 +22,10 @@ from benchmarks.measure import print_table
 from benchmarks.pages import encode, numbered, page, render
 from router_bls.cli.common import WeightsOption, ready_weights, stderr
 from router_bls.client import BadInput, Client, RouterError, Unavailable
-from router_bls.errors import SetupError
 from router_bls.launcher.settings import Ports
-from router_bls.repository import Repository
-from router_bls.workers import Workers
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.repository import Repository
+from router_bls.triton.workers import Workers
 
 _CLIENTS, _HANG_SECONDS = 4, 120
 _SWITCH_SECONDS, _KILL_SECONDS = 5, 50

@@ -15,7 +15,7 @@ _SAME = 0.02
 _LONG = 2  # times as long as it is thick, for a box to show a direction
 
 
-class Verdict(NamedTuple):
+class Legibility(NamedTuple):
     """On one pass over a page."""
 
     sureness: float
@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     is_ideographic: bool
 
     @classmethod
-    def of(cls, boxes: Array, confidences: Array, text: str) -> "Verdict":
+    def of(cls, boxes: Array, confidences: Array, text: str) -> "Legibility":
         lengths = np.maximum(*sides(boxes))
         sureness = float(np.average(confidences, weights=lengths)) if lengths.any() else 1.0
         wide = sum(unicodedata.east_asian_width(letter) == "W" for letter in text)
@@ -42,7 +42,7 @@ class Verdict(NamedTuple):
         # Ideographs may well run down an upright page, and read as well so. Letters do neither.
         return int(self.runs_down and not self.is_ideographic and self.sureness > _PASSABLE)
 
-    def yields_to(self, turned: "Verdict") -> bool:
+    def yields_to(self, turned: "Legibility") -> bool:
         return not turned.runs_down and turned.sureness > self.sureness - _SAME
 
 

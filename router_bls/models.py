@@ -1,14 +1,15 @@
 """What a `model.py` may import. It works only inside Triton."""
 
-from postprocess_ensemble.classes import Scores
+from router_bls.backend.class_scores import Scores
 from router_bls.backend.fuse_classes import FuseClasses
 from router_bls.backend.router import Router
-from router_bls.backend.slots import SessionStage
+from router_bls.backend.session_stage import SessionStage
 from router_bls.backend.stage import BatchStage, Stage
-from router_bls.errors import BadInput
-from router_bls.packing import unpack
-from router_bls.parameters import Parameters
-from router_bls.tensors import Array, Tensors
+from router_bls.backend.transcript import Transcript
+from router_bls.protocol.errors import BadInput
+from router_bls.protocol.packing import unpack
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Array, Tensors
 
 __all__ = [
     "Array",
@@ -21,5 +22,6 @@ __all__ = [
     "SessionStage",
     "Stage",
     "Tensors",
+    "Transcript",
     "unpack",
 ]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
-from router_bls.errors import RouterError
-from router_bls.tensors import BFLOAT16, Array
+from router_bls.protocol.errors import RouterError
+from router_bls.protocol.tensors import BFLOAT16, Array
 
 # BF16 crosses only by DLPack, where numpy does not know it. So it is relabelled as uint16.
 _DLPACK_UINT, _DLPACK_BFLOAT, _DLPACK_CPU = 1, 4, 1

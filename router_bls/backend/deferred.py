@@ -11,9 +11,9 @@ import triton_python_backend_utils as pb_utils
 
 from router_bls.backend import wire
 from router_bls.backend.instance import Instance, call_places
+from router_bls.protocol.tensors import Tensors
 from router_bls.routes.background import Background
 from router_bls.routes.job import Request
-from router_bls.tensors import Tensors
 
 
 class Deferred(ABC):

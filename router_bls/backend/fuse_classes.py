@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from postprocess_ensemble.classes import RULES, Rule, Scores, scores_of, softmax, top
+from router_bls.backend.class_scores import RULES, Rule, Scores, scores_of, softmax, top
 from router_bls.backend.stage import Stage
-from router_bls.errors import RouterError
-from router_bls.packing import unpack
-from router_bls.parameters import Parameters
-from router_bls.routes.answers import Answer
-from router_bls.tensors import Tensors, bytes_tensor
+from router_bls.protocol.answers import Answer
+from router_bls.protocol.errors import RouterError
+from router_bls.protocol.packing import unpack
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Tensors, bytes_tensor
 
 _TOP_K = 5
 

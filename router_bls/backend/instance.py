@@ -8,7 +8,7 @@ from pathlib import Path
 
 import triton_python_backend_utils as pb_utils
 
-from router_bls.repository import Repository
+from router_bls.triton.repository import Repository
 
 _DEFAULT_POOL = 32
 _KEPT_FOR_RESPONSES = 4

@@ -9,16 +9,16 @@ from router_bls.backend.deferred import Deferred
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import BlsTransport
-from router_bls.limits import limits
-from router_bls.outputs import Outputs
-from router_bls.routes.admission import Admission
+from router_bls.protocol.limits import limits
+from router_bls.protocol.tensors import Tensors, as_one_row, size_of
 from router_bls.routes.dispatch import Dispatcher
+from router_bls.routes.file.live import POLL_SECONDS
+from router_bls.routes.file.router import live_routes
+from router_bls.routes.guards.admission import Admission
 from router_bls.routes.job import Request
-from router_bls.routes.live import POLL_SECONDS
 from router_bls.routes.meter import Series
-from router_bls.routes.session import Sessions
-from router_bls.routing import live_routes
-from router_bls.tensors import Tensors, as_one_row, size_of
+from router_bls.routes.outputs import Outputs
+from router_bls.routes.sessions import Sessions
 
 
 class Router(Deferred):

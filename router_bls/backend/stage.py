@@ -12,10 +12,10 @@ import triton_python_backend_utils as pb_utils
 
 from router_bls.backend import wire
 from router_bls.backend.instance import Instance
-from router_bls.errors import Late
-from router_bls.parameters import Parameters
-from router_bls.runtimes.torch_device import torch_device
-from router_bls.tensors import Tensors
+from router_bls.backend.torch_device import torch_device
+from router_bls.protocol.errors import Late
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Tensors
 from router_bls.weights.folder import weights_folder
 from router_bls.weights.manifest import Manifest
 

@@ -3,12 +3,12 @@
 from functools import cache
 
 from router_bls.backend import wire
-from router_bls.errors import RouterError
-from router_bls.parameters import Parameters
-from router_bls.repository import Repository
+from router_bls.protocol.errors import RouterError
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Tensors, as_one_row, from_one_row
 from router_bls.routes.job import Job
-from router_bls.routes.model import Model
-from router_bls.tensors import Tensors, as_one_row, from_one_row
+from router_bls.routes.kinds.model import Model
+from router_bls.triton.repository import Repository
 
 _VIA = "router_bls_via"  # the routers that a request has come through
 

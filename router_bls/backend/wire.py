@@ -10,10 +10,10 @@ from contextlib import contextmanager
 import triton_python_backend_utils as pb_utils
 
 from router_bls.backend.conversion import to_array, to_tensor
-from router_bls.errors import BadInput, RouterError, SetupError, Unavailable, from_message
-from router_bls.parameters import Parameters, Value
+from router_bls.protocol.errors import BadInput, RouterError, SetupError, Unavailable, from_message
+from router_bls.protocol.parameters import Parameters, Value
+from router_bls.protocol.tensors import Tensors
 from router_bls.routes.job import Chunk
-from router_bls.tensors import Tensors
 
 
 def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:

@@ -1,22 +1,47 @@
-"""The tree of commands."""
+"""The tree of commands. Only the one that is named is imported."""
+
+from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
-from router_bls.cli import compare, console, health, new, ocr, rollout, routes, serve, tune, weights
+from router_bls.cli.install import needs_full_install
 
-app = typer.Typer(
-    help="Dynamic model routing for NVIDIA Triton Inference Server.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(serve.serve)
-app.command()(ocr.ocr)
-app.command()(new.new)
-app.command()(health.health)
-app.command()(tune.tune)
-app.command()(compare.compare)
-app.command()(rollout.rollout)
-app.command()(console.console)
-app.add_typer(weights.app, name="weights")
-app.add_typer(routes.app, name="routes")
+COMMANDS = {
+    "serve": "Run Triton on a model repository.",
+    "new": "Put a router in front of models that you already have.",
+    "routes": "Validate, draw and change routes.",
+    "rollout": "Move a route's traffic to a candidate, step by step.",
+    "health": "Check that a server really answers.",
+    "tune": "Find the best batching settings and instance counts.",
+    "console": "Serve a page for trying models and watching routes.",
+    "compare": "Run two OCR routes over the same files.",
+    "ocr": "Read the text in images and PDFs.",
+    "weights": "Fetch model weights.",
+}
+
+
+def app_for(arguments: Sequence[str]) -> typer.Typer:
+    """The commands that `arguments` do not name are only listed, for help and for suggestions."""
+    app = typer.Typer(
+        help="Dynamic model routing for NVIDIA Triton Inference Server.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    named = next((word for word in arguments if word != "--"), None)
+    for name, summary in COMMANDS.items():
+        if name != named:
+            app.command(name, help=summary)(_not_named)
+            continue
+        with needs_full_install(f"`router-bls {name}`"):
+            module = import_module(f"router_bls.cli.{name}")
+        if hasattr(module, "app"):  # it has commands of its own
+            app.add_typer(module.app, name=name, help=summary)
+        else:
+            app.command(name)(getattr(module, name))
+    return app
+
+
+def _not_named() -> None:
+    """Never runs."""

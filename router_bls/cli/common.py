@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from router_bls.access import TOKEN_VARIABLE
-from router_bls.client.link import Address
+from router_bls.client.connection import Address
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
-from router_bls.repository import Repository
+from router_bls.protocol.access import TOKEN_VARIABLE
+from router_bls.triton.repository import Repository
 from router_bls.weights.folder import WEIGHTS_VARIABLE, weights_folder
 from router_bls.weights.hub import is_on_hub, pull
 from router_bls.weights.manifest import needed_by

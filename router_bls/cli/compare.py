@@ -21,16 +21,17 @@ from router_bls.cli.common import (
     stderr,
 )
 from router_bls.cli.files import files_in, shown
-from router_bls.cli.site import LiveOption, Site
+from router_bls.cli.routes_file import LiveOption, RoutesFile
 from router_bls.client import BadInput, Client
-from router_bls.client.link import Address
-from router_bls.comparing.labels import LabelledPage, is_page, labelled_pages
-from router_bls.comparing.lineup import Contender, opened_up
-from router_bls.comparing.study import Case, summary
-from router_bls.comparing.sweep import Sweep, sweep
-from router_bls.errors import SetupError
-from router_bls.routes.live import read_routes
-from router_bls.routes.load import revision_of
+from router_bls.client.connection import Address
+from router_bls.ocr.compare.labels import LabelledPage, is_page, labelled_pages
+from router_bls.ocr.compare.report import report
+from router_bls.ocr.compare.study import Case, summary
+from router_bls.ocr.compare.sweep import Sweep, sweep
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.live import read_routes
+from router_bls.routes.file.load import revision_of
+from router_bls.tools.compare.lineup import Contender, opened_up
 
 _FILE_SECONDS = 3600
 
@@ -56,8 +57,8 @@ def compare(
         raise SetupError("--out must name a file in a folder that exists.")
     labels = {page.file: page for page in labelled_pages(folder)}
     files = [file.absolute() for file in files_in([folder]) if is_page(file)]
-    site = Site(routes, model_repository, "ocr_router", None, as_json=as_json)
-    table = site.checked(data := read_routes(site.path), site.path)
+    routes_file = RoutesFile(routes, model_repository, "ocr_router", None, as_json=as_json)
+    table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
     with ExitStack() as stack:
         if url:
             address = address_of(url, token, tls)
@@ -66,7 +67,7 @@ def compare(
             contenders, data = opened_up((a, b), table, data)
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "routes.yaml")
             scratch.write_bytes(data)
-            address = stack.enter_context(own_server(site.repository, weights, scratch))
+            address = stack.enter_context(own_server(routes_file.repository, weights, scratch))
         cases = list(_cases(address, contenders, files, labels))
     if not cases:
         raise SetupError(f"No file in {shown(folder)} could be read.")
@@ -109,8 +110,6 @@ def _cases(
 def _write(
     out: Path, found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]
 ) -> None:
-    from router_bls.comparing.report import report  # matplotlib is slow to import
-
     try:
         out.write_text(report(found, cases, sweeps), "utf-8", "backslashreplace")
     except OSError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from router_bls.errors import SetupError
+from router_bls.protocol.errors import SetupError
 
 
 def files_in(paths: Sequence[Path]) -> list[Path]:

@@ -1,24 +1,22 @@
 """`router-bls health`."""
 
-import io
-import random
 import time
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from PIL import Image, ImageDraw, ImageFont
 
 from router_bls.cli.common import JsonOption, TlsOption, TokenOption, address_of, print_json
+from router_bls.cli.install import needs_full_install
 from router_bls.client import Result
+from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
-from router_bls.client.link import Link
 from router_bls.client.session import infer_inputs
-from router_bls.errors import RouterError, SetupError, quoted
-from router_bls.repository import Config
-from router_bls.tensors import bytes_tensor
-from router_bls.tuning.samples import read_samples
+from router_bls.protocol.errors import RouterError, SetupError, quoted
+from router_bls.protocol.tensors import bytes_tensor
+from router_bls.tools.tuning.samples import read_samples
+from router_bls.triton.repository import Config
 
 
 def health(
@@ -40,9 +38,9 @@ def health(
     """Send a real request down the default route, past the cache. Exits with 1 if that fails."""
     started = time.monotonic()
     try:
-        with closing(Link(address_of(url, token, tls))) as link:
+        with closing(Connection(address_of(url, token, tls))) as connection:
             for choice in models or [""]:
-                _probe(link, model, choice, sample, timeout)
+                _probe(connection, model, choice, sample, timeout)
     except (RouterError, SetupError) as error:
         if as_json:
             print_json({"ok": False, "error": str(error)})
@@ -51,30 +49,24 @@ def health(
     print_json({"ok": True, "ms": ms}) if as_json else print(f"Healthy: answered in {ms} ms")
 
 
-def _probe(link: Link, model: str, choice: str, sample: Path | None, seconds: float) -> None:
+def _probe(
+    connection: Connection, model: str, choice: str, sample: Path | None, seconds: float
+) -> None:
     parameters = {"cache": False, "deadline_ms": round(1000 * seconds)}
     request = {
         "parameters": {**parameters, "models": choice} if choice else parameters,
         "client_timeout": seconds + 1,  # after the deadline, whose error says more
     }
     if sample:
-        with explained(link.url):
-            config = Config.of(link.ask("get_model_config", model).config)
+        with explained(connection.url):
+            config = Config.of(connection.ask("get_model_config", model).config)
         [inputs] = read_samples([sample], model, config)
-        link.infer(model, inputs=infer_inputs(inputs), **request)
+        connection.infer(model, inputs=infer_inputs(inputs), **request)
         return
-    # Every recogniser has digits, and these look like no letter and no other digit upside down.
-    digits = "".join(random.sample("23457", 5))
-    reply = link.infer(
-        model, inputs=infer_inputs({"IMAGE": bytes_tensor(_drawn(digits))}), **request
-    )
+    with needs_full_install("A check with no --sample"):
+        from router_bls.ocr.probe import numbered_page
+    digits, page = numbered_page()
+    reply = connection.infer(model, inputs=infer_inputs({"IMAGE": bytes_tensor(page)}), **request)
     result = Result.model_validate_json(reply.as_numpy("RESULT")[0])
     if result.text.replace(" ", "") != digits:
         raise RouterError(f"the route read {quoted(result.text)} where the page says {digits}")
-
-
-def _drawn(text: str) -> bytes:
-    image = Image.new("L", (256, 128), "white")
-    ImageDraw.Draw(image).text((128, 64), text, "black", ImageFont.load_default(36), anchor="mm")
-    image.save(file := io.BytesIO(), "PNG")
-    return file.getvalue()

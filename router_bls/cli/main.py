@@ -4,8 +4,8 @@ import io
 import signal
 import sys
 
-from router_bls.errors import RouterError, SetupError
-from router_bls.launcher.checks import check_python
+from router_bls.cli.app import app_for
+from router_bls.protocol.errors import RouterError, SetupError
 
 
 def main() -> None:
@@ -15,10 +15,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are in any script, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
-        check_python()  # before imports that an unsupported Python would fail in
-        from router_bls.cli.app import app
-
-        app()
+        app_for(sys.argv[1:])()
     except (SetupError, RouterError) as error:
         sys.exit(f"router-bls: {error}")
     except KeyboardInterrupt:

@@ -16,14 +16,14 @@ from router_bls.cli.common import (
     print_json,
 )
 from router_bls.cli.remote import Remote
-from router_bls.errors import SetupError, quoted
-from router_bls.outputs import ANSWERS, REPORT, apart
-from router_bls.parameters import split_names
-from router_bls.repository import Repository
-from router_bls.scaffold import files
-from router_bls.scaffold.pipeline import draft_fusion, draft_pipeline
-from router_bls.scaffold.router import draft_router
-from router_bls.scaffold.targets import Target
+from router_bls.protocol.errors import SetupError, quoted
+from router_bls.protocol.parameters import split_names
+from router_bls.routes.outputs import ANSWERS, REPORT, apart
+from router_bls.tools.scaffold import files
+from router_bls.tools.scaffold.pipeline import draft_fusion, draft_pipeline
+from router_bls.tools.scaffold.router import draft_router
+from router_bls.tools.scaffold.targets import Target
+from router_bls.triton.repository import Repository
 
 
 def new(

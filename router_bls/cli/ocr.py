@@ -22,16 +22,16 @@ from router_bls.cli.common import (
     print_json,
     stderr,
 )
-from router_bls.cli.draw import draw_boxes
 from router_bls.cli.files import files_in, shown
 from router_bls.client import Client, Options, Result
+from router_bls.client.connection import Address
 from router_bls.client.failures import Unreachable
-from router_bls.client.link import Address
-from router_bls.errors import BadInput, RouterError
-from router_bls.limits import limits
-from router_bls.parameters import Parameters
-from router_bls.repository import Repository
-from router_bls.routing import live_routes
+from router_bls.ocr.draw import draw_boxes
+from router_bls.protocol.errors import BadInput, RouterError
+from router_bls.protocol.limits import limits
+from router_bls.protocol.parameters import Parameters
+from router_bls.routes.file.router import live_routes
+from router_bls.triton.repository import Repository
 
 _IN_FLIGHT = 3  # enough to keep the stages busy
 

@@ -3,23 +3,23 @@
 from collections import defaultdict
 from contextlib import closing
 
+from router_bls.client.connection import Address, Connection
 from router_bls.client.failures import explained
-from router_bls.client.link import Address, Link
-from router_bls.errors import unknown
-from router_bls.repository import Config
-from router_bls.routes.model import Model
+from router_bls.protocol.errors import unknown
+from router_bls.routes.kinds.model import Model
+from router_bls.triton.repository import Config
 
 
 class Remote:
     def __init__(self, address: Address) -> None:
         self._url = address.url
         self._versions: dict[str, list[str]] = defaultdict(list)
-        with closing(Link(address)) as link, explained(address.url):
+        with closing(Connection(address)) as connection, explained(address.url):
             # The statistics list what is loaded too, and need no administrator's token.
-            for entry in link.ask("get_inference_statistics").model_stats:
+            for entry in connection.ask("get_inference_statistics").model_stats:
                 self._versions[entry.name].append(entry.version)
             self.configs = {
-                name: Config.of(link.ask("get_model_config", name).config)
+                name: Config.of(connection.ask("get_model_config", name).config)
                 for name in self._versions
             }
 

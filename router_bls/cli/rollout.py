@@ -15,16 +15,22 @@ from router_bls.cli.common import (
     print_json,
     stderr,
 )
-from router_bls.cli.site import LOCAL_METRICS, LiveOption, MetricsOption, RouterOption, Site
+from router_bls.cli.routes_file import (
+    LOCAL_METRICS,
+    LiveOption,
+    MetricsOption,
+    RouterOption,
+    RoutesFile,
+)
 from router_bls.client.scrape import Replicas
-from router_bls.errors import SetupError, quoted
-from router_bls.parameters import split_names
-from router_bls.rollout.judge import Judge
-from router_bls.rollout.publish import Publisher
-from router_bls.rollout.run import Rollout
-from router_bls.rollout.stages import DONE, SHADOW, Stages
-from router_bls.routes.live import read_routes
-from router_bls.routes.load import revision_of
+from router_bls.protocol.errors import SetupError, quoted
+from router_bls.protocol.parameters import split_names
+from router_bls.routes.file.live import read_routes
+from router_bls.routes.file.load import revision_of
+from router_bls.tools.rollout.judge import Judge
+from router_bls.tools.rollout.publish import Publisher
+from router_bls.tools.rollout.run import Rollout
+from router_bls.tools.rollout.stages import DONE, SHADOW, Stages
 
 Share = Annotated[float, typer.Option(min=0, max=1, metavar="SHARE")]
 _STATUS = {"promoted": 0, "rolled back": 1, "holding": 3}
@@ -68,13 +74,15 @@ def rollout(
     """
     plan = [SHADOW, *_shares(steps)]
     remote = address_of(url, token, tls) if url else None
-    site = Site(routes, model_repository, router, remote, as_json=as_json)
-    site.checked(data := read_routes(site.path), site.path)
+    routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
+    routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
     stages, stage = Stages.found_in(data, route, candidate)
-    replicas = Replicas(metrics or LOCAL_METRICS, site.router)
+    replicas = Replicas(metrics or LOCAL_METRICS, routes_file.router)
     run = Rollout(
         stages,
-        Publisher(site.path, publish, lambda new: site.checked(new, "with the rollout")),
+        Publisher(
+            routes_file.path, publish, lambda new: routes_file.checked(new, "with the rollout")
+        ),
         replicas,
         Judge(min_requests, max_errors, max_latency, min_agreement),
         step_seconds,

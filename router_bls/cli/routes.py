@@ -16,15 +16,15 @@ from router_bls.cli.common import (
     print_json,
     stdout,
 )
-from router_bls.cli.site import LiveOption, RouterOption, Site
-from router_bls.errors import SetupError, quoted, unknown
-from router_bls.routes.document import RoutesError
-from router_bls.routes.history import Entry, History
-from router_bls.routes.live import read_routes
-from router_bls.routes.load import load
+from router_bls.cli.routes_file import LiveOption, RouterOption, RoutesFile
+from router_bls.protocol.errors import SetupError, quoted, unknown
+from router_bls.routes.file.document import RoutesError
+from router_bls.routes.file.history import Entry, History
+from router_bls.routes.file.live import read_routes
+from router_bls.routes.file.load import load
 from router_bls.routes.route import Route
 
-app = typer.Typer(help="Validate, draw and change routes.", no_args_is_help=True)
+app = typer.Typer(no_args_is_help=True)
 
 FileArgument = Annotated[
     Path | None, typer.Argument(metavar="[FILE]", help="Default: the router's routes file.")
@@ -43,9 +43,9 @@ def check(
 ) -> None:
     """Report each mistake in a routes file, with its line and cause."""
     remote = address_of(url, token, tls) if url else None
-    site = Site(file, model_repository, router, remote, as_json=as_json)
-    table = site.checked(read_routes(site.path), site.path)
-    site.done(table, f"{site.path}: no mistakes, revision {table.revision}")
+    routes_file = RoutesFile(file, model_repository, router, remote, as_json=as_json)
+    table = routes_file.checked(read_routes(routes_file.path), routes_file.path)
+    routes_file.done(table, f"{routes_file.path}: no mistakes, revision {table.revision}")
 
 
 @app.command()
@@ -56,8 +56,8 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Draw the tree of each route that callers can reach."""
-    site = Site(file, model_repository, router, None, as_json=as_json)
-    table = site.checked(read_routes(site.path), site.path)
+    routes_file = RoutesFile(file, model_repository, router, None, as_json=as_json)
+    table = routes_file.checked(read_routes(routes_file.path), routes_file.path)
     trees = {name: _outline(table.routes[name]) for name in table.entries}
     if as_json:
         print_json({"revision": table.revision, "default": table.default, "routes": trees})
@@ -81,12 +81,12 @@ def apply(
 ) -> None:
     """Check new routes, put them in place in one step, and keep the old ones in a history."""
     remote = address_of(url, token, tls) if url else None
-    site = Site(routes, model_repository, router, remote, as_json=as_json)
+    routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
     data = read_routes(file)
-    table = site.checked(data, file)
-    with History(site.path).locked() as history:
+    table = routes_file.checked(data, file)
+    with History(routes_file.path).locked() as history:
         history.write("apply", data)
-    site.done(table, f"{site.path}: now revision {table.revision}")
+    routes_file.done(table, f"{routes_file.path}: now revision {table.revision}")
 
 
 @app.command()
@@ -105,15 +105,15 @@ def rollback(
 ) -> None:
     """Restore earlier routes from the history. Repeat it to go further back."""
     remote = address_of(url, token, tls) if url else None
-    site = Site(routes, model_repository, router, remote, as_json=as_json)
-    with History(site.path).locked() as history:
+    routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
+    with History(routes_file.path).locked() as history:
         if listing:
             _list(history.entries(), as_json=as_json)
             return
         entry = _find(history, to)
-        table = site.checked(entry.data, f"revision {entry.revision}")
+        table = routes_file.checked(entry.data, f"revision {entry.revision}")
         history.write("rollback", entry.data)
-    site.done(table, f"{site.path}: back at revision {table.revision}")
+    routes_file.done(table, f"{routes_file.path}: back at revision {table.revision}")
 
 
 def _find(history: History, revision: str | None) -> Entry:

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from router_bls.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
 from router_bls.cli.common import (
     RepositoryOption,
     WeightsOption,
@@ -19,14 +18,15 @@ from router_bls.cli.common import (
     repository_at,
     stderr,
 )
-from router_bls.errors import SetupError, quoted
 from router_bls.launcher.autoscale import Autoscaler
 from router_bls.launcher.control import Control
 from router_bls.launcher.drain import drain
 from router_bls.launcher.revive import Reviver
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
-from router_bls.repository import Repository
+from router_bls.protocol.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
+from router_bls.protocol.errors import SetupError, quoted
+from router_bls.triton.repository import Repository
 from router_bls.weights.folder import weights_folder
 
 Port = Annotated[int, typer.Option(min=1, max=65535, metavar="N")]

@@ -21,16 +21,17 @@ from router_bls.cli.common import (
     stderr,
 )
 from router_bls.cli.files import files_in
-from router_bls.client.link import Address, Link
-from router_bls.errors import SetupError, quoted, unknown
+from router_bls.client.connection import Address, Connection
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import Ports, Settings
-from router_bls.repository import Repository, leading_to
-from router_bls.tuning.profile import check_replaceable, write_profile
-from router_bls.tuning.report import changes, figures, show, summary
-from router_bls.tuning.rig import Rig, scratch_copy
-from router_bls.tuning.samples import read_samples
-from router_bls.tuning.search import Choice, Goal, Judge, Outcome, Search, Trial
+from router_bls.protocol.errors import SetupError, quoted, unknown
+from router_bls.tools.tuning.plot import plot_trials
+from router_bls.tools.tuning.profile import check_replaceable, write_profile
+from router_bls.tools.tuning.report import changes, figures, show, summary
+from router_bls.tools.tuning.rig import Rig, scratch_copy
+from router_bls.tools.tuning.samples import read_samples
+from router_bls.tools.tuning.search import Choice, Goal, Judge, Outcome, Search, Trial
+from router_bls.triton.repository import Repository, leading_to
 
 _PASSES = 60  # of load in the budget; a trial makes two, and loading models takes time too
 
@@ -79,8 +80,10 @@ def tune(
         settings = Settings(scratch, Ports.free(), folder)
         settings.check()
         stack.enter_context(running(settings))
-        link = stack.enter_context(closing(Link(Address(settings.address(settings.ports.grpc)))))
-        rig = Rig(settings, link, model, requests, {"models": models} if models else {})
+        connection = stack.enter_context(
+            closing(Connection(Address(settings.address(settings.ports.grpc))))
+        )
+        rig = Rig(settings, connection, model, requests, {"models": models} if models else {})
         load = rig.survey(budget / _PASSES, clients, rate)
         durations: list[float] = []
 
@@ -100,8 +103,6 @@ def tune(
             lambda name: _only_routers_call(name, model, repository),
             judge,
         ).run(first)
-
-    from router_bls.tuning.plot import plot_trials  # matplotlib is slow to import
 
     met = judge.allows(outcome.after)
     chosen = {

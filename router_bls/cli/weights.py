@@ -15,7 +15,7 @@ from router_bls.weights import hub
 from router_bls.weights.folder import Weights, weights_folder
 from router_bls.weights.manifest import needed_by
 
-app = typer.Typer(help="Fetch model weights.", no_args_is_help=True)
+app = typer.Typer(no_args_is_help=True)
 
 
 @app.command()

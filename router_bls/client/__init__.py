@@ -3,7 +3,7 @@
 from router_bls.client.clients import AsyncClient, Client, Options, RouteOptions
 from router_bls.client.result import Call, Line, Page, Reading, Result, Routing
 from router_bls.client.session import AsyncSession, Session
-from router_bls.errors import BadInput, RouterError, Unavailable
+from router_bls.protocol.errors import BadInput, RouterError, Unavailable
 
 __all__ = [
     "AsyncClient",

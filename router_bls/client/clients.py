@@ -6,10 +6,10 @@ from typing import Any, Literal, TypedDict
 
 from typing_extensions import Self, Unpack
 
-from router_bls.client.link import Address, AsyncLink, Link
+from router_bls.client.connection import Address, AsyncConnection, Connection
 from router_bls.client.result import Result
 from router_bls.client.session import AsyncSession, Chunks, Session, infer_inputs
-from router_bls.tensors import bytes_tensor
+from router_bls.protocol.tensors import bytes_tensor
 
 
 class RouteOptions(TypedDict, total=False):
@@ -63,19 +63,19 @@ class Client(_Base):
         tls: bool | Path = False,
     ) -> None:
         super().__init__(timeout)
-        self._link = Link(Address(url, token, tls))
+        self._connection = Connection(Address(url, token, tls))
 
     def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
-        return _result(self._link.infer(**self._request(image, options)))
+        return _result(self._connection.infer(**self._request(image, options)))
 
     def session(
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> Session:
         """A session with a router of stateful models. Use it in a `with` block."""
-        return Session(self._link, Chunks(model, session_id, self._arguments(options)))
+        return Session(self._connection, Chunks(model, session_id, self._arguments(options)))
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -96,20 +96,20 @@ class AsyncClient(_Base):
         tls: bool | Path = False,
     ) -> None:
         super().__init__(timeout)
-        self._link = AsyncLink(Address(url, token, tls))
+        self._connection = AsyncConnection(Address(url, token, tls))
 
     async def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
-        return _result(await self._link.infer(**self._request(image, options)))
+        return _result(await self._connection.infer(**self._request(image, options)))
 
     def session(
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> AsyncSession:
         """A session with a router of stateful models. Use it in an `async with` block."""
         chunks = Chunks(model, session_id, self._arguments(options))
-        return AsyncSession(self._link, chunks)
+        return AsyncSession(self._connection, chunks)
 
     async def close(self) -> None:
-        await self._link.triton.close()
+        await self._connection.triton.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tritonclient.utils import InferenceServerException
 
-from router_bls.errors import BadInput, Late, RouterError, Unavailable, from_message
+from router_bls.protocol.errors import BadInput, Late, RouterError, Unavailable, from_message
 
 
 class Unreachable(Unavailable):

@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from router_bls.errors import SetupError, Unavailable, quoted
+from router_bls.protocol.errors import SetupError, Unavailable, quoted
 
 Series = tuple[str, frozenset[tuple[str, str]]]
 
 _PREFIX = "router_bls_"
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _NO_ROUTER = ("routes_info", frozenset([("revision", ""), ("replica", "")]))
 
 
@@ -97,9 +97,9 @@ def _resolved(host: str, port: int) -> Iterable[str]:
 
 
 def _fetch(host: str, port: int) -> str:
-    with closing(http.client.HTTPConnection(host, port, timeout=_PATIENCE_SECONDS)) as link:
-        link.request("GET", "/metrics")
-        reply = link.getresponse()
+    with closing(http.client.HTTPConnection(host, port, timeout=_TIMEOUT_SECONDS)) as connection:
+        connection.request("GET", "/metrics")
+        reply = connection.getresponse()
         if reply.status != http.HTTPStatus.OK:
             raise ValueError(reply.status)
         return reply.read().decode()

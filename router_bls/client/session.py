@@ -10,9 +10,9 @@ import tritonclient.grpc as grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from typing_extensions import Self
 
-from router_bls.client.link import AsyncLink, Link
-from router_bls.errors import BadInput, NoSession, RouterError
-from router_bls.tensors import Tensors, numpy_type
+from router_bls.client.connection import AsyncConnection, Connection
+from router_bls.protocol.errors import BadInput, NoSession, RouterError
+from router_bls.protocol.tensors import Tensors, numpy_type
 
 
 def infer_inputs(tensors: Tensors) -> list[Any]:
@@ -69,12 +69,12 @@ class Chunks:
 class Session:
     """Leaving the block frees the session's slot, if no chunk was marked `last`."""
 
-    def __init__(self, link: Link, chunks: Chunks) -> None:
-        self._link, self._chunks, self.id = link, chunks, chunks.id
+    def __init__(self, connection: Connection, chunks: Chunks) -> None:
+        self._connection, self._chunks, self.id = connection, chunks, chunks.id
 
     def send(self, tensors: Tensors, *, last: bool = False) -> Tensors:
         """The outputs for one chunk."""
-        return _outputs(self._link.infer(**self._chunks.next(tensors, last=last)))
+        return _outputs(self._connection.infer(**self._chunks.next(tensors, last=last)))
 
     def __enter__(self) -> Self:
         return self
@@ -82,18 +82,18 @@ class Session:
     def __exit__(self, *_: object) -> None:
         if self._chunks.is_open:
             with suppress(InferenceServerException, RouterError):  # an idle slot is freed anyway
-                metadata = self._link.ask("get_model_metadata", self._chunks.model)
-                self._link.infer(**self._chunks.closing(metadata))
+                metadata = self._connection.ask("get_model_metadata", self._chunks.model)
+                self._connection.infer(**self._chunks.closing(metadata))
 
 
 class AsyncSession:
     """`Session` for asyncio."""
 
-    def __init__(self, link: AsyncLink, chunks: Chunks) -> None:
-        self._link, self._chunks, self.id = link, chunks, chunks.id
+    def __init__(self, connection: AsyncConnection, chunks: Chunks) -> None:
+        self._connection, self._chunks, self.id = connection, chunks, chunks.id
 
     async def send(self, tensors: Tensors, *, last: bool = False) -> Tensors:
-        return _outputs(await self._link.infer(**self._chunks.next(tensors, last=last)))
+        return _outputs(await self._connection.infer(**self._chunks.next(tensors, last=last)))
 
     async def __aenter__(self) -> Self:
         return self
@@ -101,8 +101,8 @@ class AsyncSession:
     async def __aexit__(self, *_: object) -> None:
         if self._chunks.is_open:
             with suppress(InferenceServerException, RouterError):
-                metadata = await self._link.ask("get_model_metadata", self._chunks.model)
-                await self._link.infer(**self._chunks.closing(metadata))
+                metadata = await self._connection.ask("get_model_metadata", self._chunks.model)
+                await self._connection.infer(**self._chunks.closing(metadata))
 
 
 def _outputs(response: Any) -> Tensors:

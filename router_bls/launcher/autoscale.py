@@ -8,12 +8,12 @@ from typing import Any
 
 import psutil
 
-from router_bls.errors import SetupError
 from router_bls.launcher.control import Control
 from router_bls.launcher.scaling import Reading, Scaler
 from router_bls.launcher.usage import Usage, since
-from router_bls.machine import memory_room, usable_cores
-from router_bls.workers import Workers
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.machine import memory_room, usable_cores
+from router_bls.triton.workers import Workers
 
 _RESERVE = 0.1  # of all memory, left for the requests themselves
 _REST_SECONDS = 300  # for a model that could not be changed

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from router_bls.errors import SetupError
+from router_bls.protocol.errors import SetupError
 
 
 def check_python(version: Sequence[object] = sys.version_info) -> None:

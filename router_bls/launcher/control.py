@@ -16,9 +16,9 @@ from google.protobuf.json_format import ParseDict
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 from tritonclient.grpc.service_pb2 import ModelStatisticsResponse
 
-from router_bls.errors import SetupError
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.usage import Usage
+from router_bls.protocol.errors import SetupError
 
 _ASK_SECONDS, _LOAD_SECONDS = 10, 600
 
@@ -86,13 +86,13 @@ class Control:
         self, action: str, method: str, path: str, body: object = None, seconds: int = _ASK_SECONDS
     ) -> Any:
         settings = self._settings
-        link = http.client.HTTPConnection(settings.host, settings.ports.http, timeout=seconds)
+        connection = http.client.HTTPConnection(settings.host, settings.ports.http, timeout=seconds)
         try:
-            with closing(link):
-                link.request(
+            with closing(connection):
+                connection.request(
                     method, f"/v2/{path}", json.dumps(body) if body else None, settings.tokens
                 )
-                reply = link.getresponse()
+                reply = connection.getresponse()
                 found = json.loads(reply.read() or "{}")
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise SetupError(f"Cannot {action}: {error}.") from error

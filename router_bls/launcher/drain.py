@@ -4,11 +4,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from router_bls.errors import SetupError
 from router_bls.launcher.control import Control
 from router_bls.launcher.settings import Settings
-from router_bls.repository import Config, leading_to
-from router_bls.routing import live_routes
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.router import live_routes
+from router_bls.triton.repository import Config, leading_to
 
 
 def drain(settings: Settings, notice: float, seconds: float) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from router_bls.errors import SetupError
+from router_bls.protocol.errors import SetupError
 
 _SHARED = Path("/dev/shm")
 

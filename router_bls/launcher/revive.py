@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from router_bls.errors import SetupError
 from router_bls.launcher.control import Control
-from router_bls.workers import RESTARTED, Worker, Workers
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.workers import RESTARTED, Worker, Workers
 
 # Before the first try, so that a change of instances can end, and a client can start to watch.
 _GRACE_SECONDS = 1.5

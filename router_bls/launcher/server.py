@@ -12,12 +12,12 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from router_bls.errors import SetupError
 from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.log import Log
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.triton import find_triton
-from router_bls.repository import ROUTES_VARIABLE
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.repository import ROUTES_VARIABLE
 from router_bls.weights.folder import WEIGHTS_VARIABLE
 
 _STOP_SECONDS = 10
@@ -69,7 +69,7 @@ def running(settings: Settings) -> Iterator[Server]:
             ready = True
             yield server
         finally:
-            _stop(process, patience=_STOP_SECONDS if ready else 0)
+            _stop(process, timeout=_STOP_SECONDS if ready else 0)
 
 
 def _shell_safe(folder: Path, scratch: Path) -> Path:
@@ -92,11 +92,11 @@ def _wait_until_ready(server: Server, settings: Settings) -> None:
     raise SetupError(f"Triton could not start: {server.log.cause()}")
 
 
-def _stop(process: subprocess.Popen[bytes], patience: float) -> None:
+def _stop(process: subprocess.Popen[bytes], timeout: float) -> None:
     try:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
-            process.wait(patience)
+            process.wait(timeout)
     finally:  # also after a second Ctrl-C
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router_bls import access
-from router_bls.errors import SetupError, unknown
 from router_bls.launcher.checks import check_numpy, check_port
-from router_bls.limits import limits
-from router_bls.repository import Repository
-from router_bls.routing import live_routes
+from router_bls.protocol import access
+from router_bls.protocol.errors import SetupError, unknown
+from router_bls.protocol.limits import limits
+from router_bls.routes.file.router import live_routes
+from router_bls.triton.repository import Repository
 
 CACHE_MB = 128
 

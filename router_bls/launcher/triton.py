@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from router_bls.errors import SetupError
-from router_bls.launcher.checks import check_stub
+from router_bls.launcher.checks import check_python, check_stub
+from router_bls.protocol.errors import SetupError
 
 HOME_VARIABLE = "ROUTER_BLS_TRITON"
 
@@ -43,6 +43,7 @@ def _from_wheel(scratch: Path, environment: dict[str, str]) -> Triton:
     spec = find_spec("pytriton")
     if spec is None or spec.origin is None:
         raise SetupError(f"No Triton server found: install nvidia-pytriton or set {HOME_VARIABLE}.")
+    check_python()
     package = Path(spec.origin).parent
     home = package / "tritonserver"
     # The wheel has one stub for each Python, and the backend looks for it beside itself.

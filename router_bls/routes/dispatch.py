@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Protocol
 
-from router_bls.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
-from router_bls.routes.answers import Answer, Answers, Source
+from router_bls.protocol.answers import Answer, Answers, Source
+from router_bls.protocol.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
+from router_bls.protocol.tensors import Tensors
 from router_bls.routes.background import Background
-from router_bls.routes.breaker import Breaker
-from router_bls.routes.gate import Gate
+from router_bls.routes.guards.breaker import Breaker
+from router_bls.routes.guards.concurrency import Gate
 from router_bls.routes.job import Job
+from router_bls.routes.kinds.model import Model
 from router_bls.routes.meter import Meter
-from router_bls.routes.model import Model
-from router_bls.tensors import Tensors
 
 _MAX_SHADOWS = 4
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from router_bls.errors import BadInput
-from router_bls.parameters import Parameters
-from router_bls.tensors import Array, Tensors
+from router_bls.protocol.errors import BadInput
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Array, Tensors
 
 if TYPE_CHECKING:
     from router_bls.routes.dispatch import Dispatcher

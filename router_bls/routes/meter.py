@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from router_bls.errors import RouterError
-from router_bls.routes.answers import Answer, Answers
+from router_bls.protocol.answers import Answer, Answers
+from router_bls.protocol.errors import RouterError
 from router_bls.routes.job import Job
 
 Labels = tuple[tuple[str, str], ...]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from router_bls.errors import RouterError
-from router_bls.routes.all_of import ask_all
-from router_bls.routes.answers import Answers, Source
+from router_bls.protocol.answers import Answers, Source
+from router_bls.protocol.errors import RouterError
 from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.job import Job, Report, Request
+from router_bls.routes.kinds.all_of import ask_all
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator, ValidationInfo
 
-from router_bls.routes.answers import Answers
+from router_bls.protocol.answers import Answers
 from router_bls.routes.job import Job
 from router_bls.routes.settings import NAME, Settings
 

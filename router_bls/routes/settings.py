@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from router_bls.errors import unknown
+from router_bls.protocol.errors import unknown
 
 NAME = "<name>"  # where the loader puts a route's name; no file holds this key by accident
 

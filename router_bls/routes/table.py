@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from router_bls.errors import BadInput, unknown
-from router_bls.limits import limits
-from router_bls.parameters import Parameters
-from router_bls.routes.answers import Source
-from router_bls.routes.model import Model
+from router_bls.protocol.answers import Source
+from router_bls.protocol.errors import BadInput, unknown
+from router_bls.protocol.limits import limits
+from router_bls.protocol.parameters import Parameters
+from router_bls.routes.kinds.model import Model
 from router_bls.routes.plan import Plan
 from router_bls.routes.route import Route
 

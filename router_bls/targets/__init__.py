@@ -1,1 +1,1 @@
-"""The networks that do the work: arrays in, plain data out."""
+"""An import path that the speech example of release 0.1 uses. See `router_bls.models`."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from router_bls.errors import SetupError
+from router_bls.protocol.errors import SetupError
 from router_bls.weights.pins import PINS
 
 WEIGHTS_VARIABLE = "ROUTER_BLS_WEIGHTS"

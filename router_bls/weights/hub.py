@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from router_bls.errors import SetupError, unknown
+from router_bls.protocol.errors import SetupError, unknown
 from router_bls.weights.folder import GRAPH, SETTINGS, Snapshot, Weights
 from router_bls.weights.pins import PINS, PUBLISHER, Pin
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _SNAPSHOT_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]  # no pickles, and no code
 
 
@@ -88,7 +88,7 @@ def _hub(repository: str, revision: str | None, some_file: str) -> Iterator[Any]
     try:
         # A download retries for a long time; one plain request tells quickly if it can work.
         url = hub.hf_hub_url(repository, some_file, revision=revision)
-        hub.get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS)
+        hub.get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
         yield hub
     except Exception as error:  # the HTTP library, and so its errors, vary by release
         if isinstance(error, OSError) and error.errno:

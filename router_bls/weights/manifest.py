@@ -6,8 +6,8 @@ from typing import Literal
 import yaml
 from pydantic import BaseModel, Field, ValidationError
 
-from router_bls.errors import SetupError
-from router_bls.repository import Repository
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.repository import Repository
 from router_bls.weights.folder import Snapshot, Weights
 
 MANIFEST = "weights.yaml"

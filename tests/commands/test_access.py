@@ -7,7 +7,7 @@ from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client, Unavailable
 from router_bls.launcher.settings import Ports, Settings
-from router_bls.repository import Repository
+from router_bls.triton.repository import Repository
 from tests.support import servers, toys
 from tests.support.servers import run
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from router_bls.repository import Repository
+from router_bls.triton.repository import Repository
 from tests.support import toys
 from tests.support.servers import run
 from tests.support.toys import declare

@@ -2,8 +2,8 @@ import json
 
 from PIL import Image, ImageColor
 
-from router_bls.cli.draw import COLOURS
 from router_bls.launcher.settings import Ports
+from router_bls.ocr.draw import COLOURS
 from tests.support.pages import SAMPLE_LINES, page
 from tests.support.paths import SAMPLE
 from tests.support.servers import run

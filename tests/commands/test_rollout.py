@@ -6,7 +6,7 @@ import sys
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from router_bls.rollout.stages import Stages
+from router_bls.tools.rollout.stages import Stages
 from tests.support import servers, toys
 from tests.support.paths import ROOT
 from tests.support.servers import run, traffic, wait_for

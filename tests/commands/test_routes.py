@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from router_bls.routes.load import revision_of
+from router_bls.routes.file.load import revision_of
 from tests.support.servers import run
 from tests.support.toys import routes
 

@@ -15,7 +15,7 @@ from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client
 from router_bls.launcher.settings import Ports
-from router_bls.routes.load import revision_of
+from router_bls.routes.file.load import revision_of
 from tests.support import servers, toys
 from tests.support.paths import COMMAND, ROOT, tool
 from tests.support.servers import traffic, wait_for

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router_bls.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
-from router_bls.routes.breaker import Breaker, BreakerSettings, State
-from router_bls.routes.gate import Gate
+from router_bls.protocol.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
+from router_bls.routes.guards.breaker import Breaker, BreakerSettings, State
+from router_bls.routes.guards.concurrency import Gate
 from tests.support.memory import Models, settle, table_of
 
 

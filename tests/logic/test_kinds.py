@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from router_bls.errors import BadInput, Late, RouterError
+from router_bls.protocol.errors import BadInput, Late, RouterError
 from tests.support.memory import Models, settle, table_of
 
 A, B, C = ({"model": name} for name in "abc")

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router_bls.errors import BadInput, Busy, SetupError
-from router_bls.limits import limits
-from router_bls.parameters import Parameters
-from router_bls.routes.admission import Admission
-from router_bls.routes.document import RoutesError
-from router_bls.routes.load import load
+from router_bls.protocol.errors import BadInput, Busy, SetupError
+from router_bls.protocol.limits import limits
+from router_bls.protocol.parameters import Parameters
+from router_bls.routes.file.document import RoutesError
+from router_bls.routes.file.load import load
+from router_bls.routes.guards.admission import Admission
 from tests.support.memory import table_of
 
 

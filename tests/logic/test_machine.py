@@ -1,8 +1,8 @@
 import pytest
 
-from router_bls.errors import SetupError
 from router_bls.launcher.checks import check_numpy, check_python
-from router_bls.machine import cpu_quotas, memory_limits
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.machine import cpu_quotas, memory_limits
 
 
 def machine(root, membership, files):

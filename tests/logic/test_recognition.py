@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
-from router_bls.errors import SetupError
-from router_bls.runtimes.choose import compile_graph
-from router_bls.runtimes.graph import Graph
-from router_bls.runtimes.onnx_runtime import OnnxRuntimeNetwork
-from router_bls.runtimes.openvino_cpu import OpenVinoNetwork
-from router_bls.targets import alphabet, specimens
-from router_bls.targets.detector import Detector
-from router_bls.targets.heads import Classifier, fold_upsampling
-from router_bls.targets.recogniser import Recogniser
-from router_bls.targets.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
+from router_bls.ocr.engines.choose import compile_graph
+from router_bls.ocr.engines.graph import Graph
+from router_bls.ocr.engines.onnx_runtime import OnnxRuntimeNetwork
+from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
+from router_bls.ocr.networks import alphabet, specimens
+from router_bls.ocr.networks.detector import Detector
+from router_bls.ocr.networks.heads import Classifier, fold_upsampling
+from router_bls.ocr.networks.recogniser import Recogniser
+from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
+from router_bls.protocol.errors import SetupError
 from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
 from tests.support.pages import SAMPLE_LINES, encode, numbered, render
@@ -158,7 +158,7 @@ def test_a_gpu_instance_without_cuda_warns_and_uses_the_cpu():
 
 
 def test_openvino_loads_without_its_telemetry():
-    code = "import sys, router_bls.runtimes.openvino_cpu; print(*sys.modules)"
+    code = "import sys, router_bls.ocr.engines.openvino_cpu; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "openvino" in modules
     assert not [name for name in modules if "telemetry" in name]

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router_bls.errors import SetupError
-from router_bls.rollout.judge import Arm, Evidence, Judge
-from router_bls.rollout.stages import DONE, SHADOW, Stages
-from router_bls.routes.load import load
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.load import load
+from router_bls.tools.rollout.judge import Arm, Evidence, Judge
+from router_bls.tools.rollout.stages import DONE, SHADOW, Stages
 
 BLOCK = """\
 # Café: ours

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.scores import f1_by_group, order_score
-from router_bls.comparing.labels import LabelledPage, labelled_pages
-from router_bls.errors import SetupError
+from router_bls.ocr.compare.labels import LabelledPage, labelled_pages
+from router_bls.protocol.errors import SetupError
 
 
 def test_f1_counts_words_and_chinese_characters_outside_unlabelled_regions():

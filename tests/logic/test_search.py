@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from router_bls.launcher.usage import Usage
-from router_bls.tuning.knobs import Knobs
-from router_bls.tuning.search import Goal, Judge, Search, Trial
-from router_bls.tuning.traffic import closed_loop, open_loop
+from router_bls.tools.tuning.knobs import Knobs
+from router_bls.tools.tuning.search import Goal, Judge, Search, Trial
+from router_bls.tools.tuning.traffic import closed_loop, open_loop
 
 START = Knobs(8, (), 0, 1)
 

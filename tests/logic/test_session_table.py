@@ -3,10 +3,10 @@ import asyncio
 import numpy as np
 import pytest
 
-from router_bls.errors import Late, NoSession
-from router_bls.parameters import Parameters
+from router_bls.protocol.errors import Late, NoSession
+from router_bls.protocol.parameters import Parameters
 from router_bls.routes.job import Chunk, Request
-from router_bls.routes.session import Sessions
+from router_bls.routes.sessions import Sessions
 from tests.support.memory import Models, settle, table_of
 
 TABLE = table_of(r={"model": "a"})

@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
-from router_bls.runtimes.openvino_cpu import OpenVinoNetwork
-from router_bls.targets.detector import Detector
-from router_bls.targets.recogniser import Recogniser
+from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
+from router_bls.ocr.networks.detector import Detector
+from router_bls.ocr.networks.recogniser import Recogniser
 from router_bls.weights.manifest import Manifest
 from tests.support.pages import encode, numbered, render
 from tests.support.paths import REPOSITORY, WEIGHTS

@@ -5,7 +5,7 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router_bls.errors import RouterError
+from router_bls.protocol.errors import RouterError
 from tests.support.memory import Models, settle, table_of
 
 NAMES = "abcdef"

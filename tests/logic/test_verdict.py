@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router_bls.comparing.verdict import Verdict
+from router_bls.tools.compare.verdict import Verdict
 
 NAMES = ("old", "new")
 SCORES = st.floats(0, 100)

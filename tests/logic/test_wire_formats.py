@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from router_bls.errors import BadInput, Busy, Late, RouterError, Unavailable, from_message
-from router_bls.packing import pack, unpack
-from router_bls.parameters import Parameters
-from router_bls.routes.answers import Answer, Answers
+from router_bls.protocol.answers import Answer, Answers
+from router_bls.protocol.errors import BadInput, Busy, Late, RouterError, Unavailable, from_message
+from router_bls.protocol.packing import pack, unpack
+from router_bls.protocol.parameters import Parameters
 
 shapes = arrays.array_shapes(min_dims=0, min_side=0, max_side=3)
 numbers = st.sampled_from(list("?bhiqBHIQefd")).flatmap(lambda kind: arrays.arrays(kind, shapes))

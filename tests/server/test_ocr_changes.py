@@ -27,7 +27,7 @@ routes:
   stuck: {model: stuck, max_wait_ms: 200000, timeout_ms: 200000}
 """
 LOOSER = """
-from router_bls.backend.ocr.detect import Detect
+from router_bls.ocr.models.detect import Detect
 
 class TritonPythonModel(Detect):
     def process(self, inputs, parameters):

@@ -7,7 +7,7 @@ import pytest
 import tritonclient.grpc as grpc
 from tritonclient.utils import InferenceServerException
 
-from router_bls.tensors import BFLOAT16, numpy_type
+from router_bls.protocol.tensors import BFLOAT16, numpy_type
 from tests.support import servers, toys
 from tests.support.docs import block
 from tests.support.toys import add_code, declare, new

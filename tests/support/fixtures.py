@@ -1,8 +1,8 @@
 import pytest
 
-from router_bls.errors import SetupError
 from router_bls.launcher.checks import check_port
 from router_bls.launcher.settings import Ports
+from router_bls.protocol.errors import SetupError
 from tests.support import servers, toys
 from tests.support.paths import REPOSITORY
 

@@ -7,11 +7,11 @@ import time
 
 import numpy as np
 
-from router_bls.errors import RouterError
-from router_bls.parameters import Parameters
+from router_bls.protocol.errors import RouterError
+from router_bls.protocol.parameters import Parameters
 from router_bls.routes.dispatch import Dispatcher
+from router_bls.routes.file.load import load
 from router_bls.routes.job import Request
-from router_bls.routes.load import load
 
 
 def table_of(**routes):

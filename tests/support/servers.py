@@ -20,8 +20,8 @@ import tritonclient.http as http
 
 from router_bls.launcher.settings import Ports
 from router_bls.launcher.triton import find_triton
-from router_bls.routes.load import revision_of
-from router_bls.workers import Workers
+from router_bls.routes.file.load import revision_of
+from router_bls.triton.workers import Workers
 from tests.support.paths import COMMAND, ROOT, WEIGHTS
 
 QUICK_START = "--disable-auto-complete-config"

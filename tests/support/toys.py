@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from router_bls.packing import unpack
+from router_bls.protocol.packing import unpack
 from tests.support.paths import REPOSITORY
 from tests.support.servers import run
 

@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.front import Front
+from router_bls.ocr import Front
 
 
 class TritonPythonModel(Front):

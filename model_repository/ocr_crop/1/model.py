@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.crop import Crop
+from router_bls.ocr import Crop
 
 
 class TritonPythonModel(Crop):

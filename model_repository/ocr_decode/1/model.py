@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.decode import Decode
+from router_bls.ocr import Decode
 
 
 class TritonPythonModel(Decode):

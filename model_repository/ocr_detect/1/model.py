@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.detect import Detect
+from router_bls.ocr import Detect
 
 
 class TritonPythonModel(Detect):

@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.fuse import Fuse
+from router_bls.ocr import Fuse
 
 
 class TritonPythonModel(Fuse):

@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.order import Order
+from router_bls.ocr import Order
 
 
 class TritonPythonModel(Order):

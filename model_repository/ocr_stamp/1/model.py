@@ -1,4 +1,4 @@
-from router_bls.backend.stamp import Stamp
+from router_bls.ocr import Stamp
 
 
 class TritonPythonModel(Stamp):

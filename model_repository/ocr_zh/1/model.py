@@ -1,4 +1,4 @@
-from router_bls.backend.ocr.recognise import Recognise
+from router_bls.ocr import Recognise
 
 
 class TritonPythonModel(Recognise):

@@ -1,1 +1,1 @@
-"""The models of the OCR pipeline."""
+"""Import paths that `model.py` files of release 0.1 use. New ones import `router_bls.ocr`."""

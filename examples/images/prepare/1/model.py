@@ -1,9 +1,8 @@
 import numpy as np
 from PIL import Image
 
-from preprocess_ensemble.decode import open_page
-from preprocess_ensemble.files import UnreadableImage
 from router_bls.models import Array, BadInput, Parameters, Stage, Tensors
+from router_bls.ocr import open_image
 
 SIDE, CROP_SHARE, MAX_IMAGES = 224, 0.875, 256
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
@@ -24,10 +23,6 @@ class TritonPythonModel(Stage):
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         if not 1 <= len(inputs["IMAGE"]) <= MAX_IMAGES:
             raise BadInput(f"IMAGE must hold 1 to {MAX_IMAGES} files")
-        rows = []
-        for index, file in enumerate(inputs["IMAGE"]):
-            try:
-                rows.append(centre_of(open_page(file).image))
-            except UnreadableImage as error:
-                raise BadInput(f"IMAGE[{index}]: {error}") from None
+        files = enumerate(inputs["IMAGE"])
+        rows = [centre_of(open_image(file, subject=f"IMAGE[{index}]")) for index, file in files]
         return {"PIXELS": np.stack(rows)}

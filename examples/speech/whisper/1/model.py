@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
-from router_bls.models import Array, SessionStage, Tensors
-from router_bls.targets.transcript import RATE, Transcript
+from router_bls.models import Array, SessionStage, Tensors, Transcript
+
+RATE = 16_000
 
 
 class TritonPythonModel(SessionStage[Transcript]):

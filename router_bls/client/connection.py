@@ -1,0 +1,118 @@
+"""A gRPC connection, with its token and TLS, on which no request waits for a dead model."""
+
+import asyncio
+import time
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tritonclient.grpc as grpc
+import tritonclient.grpc.aio as aio
+from tritonclient.utils import InferenceServerException
+
+from router_bls.client.failures import explained
+from router_bls.protocol.access import GRPC_PREFIX, TOKEN_HEADER, checked_token
+from router_bls.protocol.errors import SetupError, Unavailable
+from router_bls.triton.workers import RESTARTED
+
+_LOOK_SECONDS = 1  # less than `serve` takes to notice a death
+_ASK_SECONDS = 5
+_CLOCKS_AGREE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    token: str | None = field(default=None, repr=False)
+    tls: bool | Path = False
+    """A path names the certificates to trust, in place of the usual ones."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {GRPC_PREFIX + TOKEN_HEADER: checked_token(self.token)} if self.token else {}
+
+    def connect(self, api: Any) -> Any:
+        trusted = None if isinstance(self.tls, bool) else str(self.tls)
+        try:
+            with explained(self.url):
+                return api.InferenceServerClient(
+                    self.url, ssl=bool(self.tls), root_certificates=trusted
+                )
+        except OSError as error:
+            raise SetupError(f"Cannot read {trusted}: {error.strerror}.") from error
+
+
+class _RestartWatch:
+    """Triton never answers a request that was inside a process when it died.
+
+    `serve` marks the config of the model that it loads again, so a wait can watch for that.
+    """
+
+    def __init__(self, model: str) -> None:
+        self._model, self._sent = model, time.time()
+        self._first: str | None = None
+
+    def see(self, config: Any) -> None:
+        mark = config.parameters[RESTARTED].string_value
+        self._first = mark if self._first is None else self._first
+        # Behind a balancer, an old mark may be another replica's.
+        if mark != self._first and float(mark or 0) > self._sent - _CLOCKS_AGREE_SECONDS:
+            raise Unavailable(f"the process of {self._model!r} died")
+
+
+class Connection:
+    def __init__(self, address: Address) -> None:
+        self.url, self.headers = address.url, address.headers
+        self.triton = address.connect(grpc)
+
+    def infer(self, model_name: str, **request: Any) -> Any:
+        reply: Future[Any] = Future()
+
+        def settle(result: Any, error: Exception | None) -> None:
+            reply.set_exception(error) if error else reply.set_result(result)
+
+        restarts = _RestartWatch(model_name)
+        with explained(self.url):
+            call = self.triton.async_infer(
+                model_name, callback=settle, headers=self.headers, **request
+            )
+            try:
+                while not wait([reply], _LOOK_SECONDS).done:
+                    with suppress(InferenceServerException):
+                        restarts.see(self.ask("get_model_config", model_name).config)
+                return reply.result()
+            finally:
+                call.cancel()
+
+    def ask(self, question: str, *about: str) -> Any:
+        """One of `tritonclient`'s quick calls, by name."""
+        return getattr(self.triton, question)(
+            *about, headers=self.headers, client_timeout=_ASK_SECONDS
+        )
+
+    def close(self) -> None:
+        self.triton.close()
+
+
+class AsyncConnection:
+    def __init__(self, address: Address) -> None:
+        self.url, self.headers = address.url, address.headers
+        self.triton = address.connect(aio)
+
+    async def infer(self, model_name: str, **request: Any) -> Any:
+        restarts = _RestartWatch(model_name)
+        reply = asyncio.create_task(self.triton.infer(model_name, headers=self.headers, **request))
+        with explained(self.url):
+            try:
+                while not (await asyncio.wait([reply], timeout=_LOOK_SECONDS))[0]:
+                    with suppress(InferenceServerException):
+                        restarts.see((await self.ask("get_model_config", model_name)).config)
+                return reply.result()
+            finally:
+                reply.cancel()
+
+    async def ask(self, question: str, *about: str) -> Any:
+        method = getattr(self.triton, question)
+        return await method(*about, headers=self.headers, client_timeout=_ASK_SECONDS)

@@ -1,0 +1,113 @@
+"""Labelled pages, and token F1 on them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from router_bls.protocol.errors import SetupError
+from router_bls.protocol.text import decoded
+
+Box = Sequence[Sequence[float]]
+
+_LABELS = "labels.jsonl"
+_UNSPACED_SCRIPTS = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
+
+
+@dataclass(frozen=True)
+class LabelledPage:
+    group: str
+    file: Path
+    texts: Sequence[str]
+    unlabelled: Sequence[Box] = ()
+    """Regions that the labels leave out."""
+    blocks: Sequence[Box] = ()
+    """In reading order, where the labels give one."""
+
+    def overlap(self, lines: Iterable[tuple[str, Box]]) -> tuple[int, int]:
+        """The tokens that these lines and the labels share, and all of both."""
+        expected = _bag(self.texts)
+        found = _bag(text for text, box in lines if not holding(box, self.unlabelled))
+        return (expected & found).total(), expected.total() + found.total()
+
+    def f1(self, lines: Iterable[tuple[str, Box]]) -> float:
+        common, size = self.overlap(lines)
+        return 200 * common / size if size else 100
+
+
+class _Region(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
+    quad: list[tuple[float, float]]
+
+
+class _Item(_Region):
+    text: str
+    quad: list[tuple[float, float]] = []
+    order: float | None = None
+
+
+class _Line(BaseModel):
+    image: str
+    items: list[_Item]
+    ignore: list[_Region] = []
+
+
+def labelled_pages(folder: Path) -> list[LabelledPage]:
+    """From each labels.jsonl under the folder, and from `NAME.txt` beside a file `NAME.*`."""
+    files = sorted(path for path in folder.absolute().rglob("*") if path.is_file())
+    pages = [page for file in files if file.name == _LABELS for page in _listed(file)]
+    for file in filter(is_page, files):
+        if (beside := file.with_suffix(".txt")).is_file():
+            pages.append(LabelledPage(file.parent.name, file, [_text(beside)]))
+    return pages
+
+
+def is_page(file: Path) -> bool:
+    """Not labels, notes on them, or an earlier report."""
+    return file.suffix.lower() not in (".jsonl", ".txt", ".md", ".html")
+
+
+def holding(box: Box, regions: Sequence[Box]) -> list[int]:
+    """Which of the regions have the box's centre in them."""
+    centre = np.mean(box, axis=0)
+    return [
+        index
+        for index, region in enumerate(regions)
+        if region and ((np.min(region, 0) <= centre) & (centre <= np.max(region, 0))).all()
+    ]
+
+
+def _listed(labels: Path) -> Iterator[LabelledPage]:
+    for number, text in enumerate(re.split("\r\n?|\n", _text(labels)), 1):
+        if not text.strip():
+            continue
+        try:
+            line = _Line.model_validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+            raise SetupError(f"{labels}: line {number}: {cause}.") from None
+        if not (file := labels.parent / line.image.replace("\\", "/")).is_file():
+            raise SetupError(f"{labels}: line {number}: there is no file {line.image!r}.")
+        ranked = sorted((item.order, item.quad) for item in line.items if item.order is not None)
+        texts, unlabelled = [item.text for item in line.items], [each.quad for each in line.ignore]
+        yield LabelledPage(
+            labels.parent.name, file, texts, unlabelled, [quad for _, quad in ranked]
+        )
+
+
+def _text(path: Path) -> str:
+    try:
+        return decoded(path.read_bytes())
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8; save it as UTF-8.") from None
+
+
+def _bag(texts: Iterable[str]) -> Counter[str]:
+    """Words, and single Chinese or Japanese characters, less case and punctuation."""
+    text = unicodedata.normalize("NFKC", "\n".join(texts)).casefold()
+    return Counter(re.findall(r"[^\W_]+", _UNSPACED_SCRIPTS.sub(r" \1 ", text)))

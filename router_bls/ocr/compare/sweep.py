@@ -1,0 +1,63 @@
+"""What a cascade would cost and score at other thresholds, from each step's reading of all."""
+
+from collections.abc import Iterable, Sequence
+from statistics import mean
+from typing import NamedTuple
+
+import numpy as np
+
+from router_bls.client import Line
+from router_bls.ocr.compare.study import Case, Pass, Spot, f1, kept
+
+_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
+
+
+class Point(NamedTuple):
+    below: float
+    cost: float
+    """Reading time, where the last step alone is 1."""
+    score: float
+    """Mean F1; with no labels, the lines in 100 that are as the last step reads them."""
+
+
+class Sweep(NamedTuple):
+    present: float
+    points: list[Point]
+
+
+def sweep(cases: Sequence[Case], side: int, present: float) -> Sweep:
+    cases = [case for case in cases if case.labels] or cases
+    whole = sum(case.steps[side][-1].seconds for case in cases)
+    points = []
+    for below in sorted({*_THRESHOLDS, present}):
+        played = [_played(case.steps[side], below) for case in cases]
+        scores = (_score(case, side, lines) for case, (lines, _) in zip(cases, played, strict=True))
+        points.append(Point(below, sum(seconds for _, seconds in played) / whole, mean(scores)))
+    return Sweep(present, points)
+
+
+def _played(steps: Sequence[Pass], below: float) -> tuple[dict[Spot, Line], float]:
+    """A step's time is shared among the lines by their length."""
+    readings = [step.lines for step in steps]
+    everywhere = unsure = {spot for reading in readings for spot in reading}
+    lines: dict[Spot, Line] = {}
+    seconds = 0.0
+    for step, reading in zip(steps, readings, strict=True):
+        seconds += step.seconds * (_length(unsure) / _length(everywhere) if everywhere else 0)
+        lines = {spot: line for spot, line in lines.items() if spot not in unsure}
+        lines.update({spot: reading[spot] for spot in unsure & reading.keys()})
+        unsure = {spot for spot in unsure if spot not in lines or lines[spot].confidence < below}
+    return lines, seconds
+
+
+def _length(spots: Iterable[Spot]) -> float:
+    sides = (np.linalg.norm(np.subtract(box[1::2], box[0]), axis=1) + 1 for _, box in spots)
+    return float(sum(each.max() / each.min() for each in sides))
+
+
+def _score(case: Case, side: int, lines: dict[Spot, Line]) -> float:
+    if case.labels:
+        return f1(case.labels, lines)
+    last = kept(case.steps[side][-1].lines)
+    same = [spot in lines and lines[spot].text == line.text for spot, line in last.items()]
+    return 100 * mean(same) if same else 100

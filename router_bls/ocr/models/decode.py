@@ -1,0 +1,33 @@
+"""`ocr_decode`: a file's bytes to one page's pixels."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from preprocess_ensemble.decode import decode, open_page
+from router_bls.backend.threaded import ThreadedStage
+from router_bls.ocr.files import LARGE_PIXELS, bounds, inspect
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Tensors
+
+
+class Decode(ThreadedStage):
+    def prepare(self) -> None:
+        cv2.setNumThreads(1)
+        for kind in ("PNG", "JPEG", "TIFF", "WEBP", "PDF"):
+            Image.new("RGB", (8, 8)).save(file := io.BytesIO(), kind)
+            decode(file.getvalue())
+
+    def is_long(self, inputs: Tensors) -> bool:
+        file = inspect(inputs["IMAGE"][0])
+        return file.is_pdf or file.pixels > LARGE_PIXELS
+
+    def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        self.skip_if_late(parameters)
+        number, turns = inputs["PAGE"].tolist() if "PAGE" in inputs else (None, 0)
+        with bounds() as within:
+            page = open_page(inputs["IMAGE"][0], number, within)
+        origin = np.array([number or 1, page.of_pages, turns % 4, page.dpi], np.float64)
+        return {"PIXELS": page.pixels(turns), "ORIGIN": origin}

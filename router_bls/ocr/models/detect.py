@@ -1,0 +1,25 @@
+"""`ocr_detect`: pixels to the boxes of text lines."""
+
+from preprocess_ensemble.detect import is_large
+from router_bls.backend.threaded import ThreadedStage
+from router_bls.ocr.models.loading import ingredients, release_scratch_memory
+from router_bls.ocr.networks.detector import Detector
+from router_bls.protocol.limits import limits
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.tensors import Tensors
+
+
+class Detect(ThreadedStage):
+    def prepare(self) -> None:
+        self._detector = Detector(*ingredients(self.instance, small_inputs=False))
+        self._detector.warm_up()
+        release_scratch_memory()
+
+    def is_long(self, inputs: Tensors) -> bool:
+        return is_large(inputs["PIXELS"])
+
+    def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        self.skip_if_late(parameters)
+        boxes = self._detector.find(inputs["PIXELS"])
+        limits().check("lines", len(boxes), "IMAGE: the page", "lines")
+        return {"BOXES": boxes}

@@ -1,0 +1,27 @@
+"""Build the network that a version folder names, on the device that Triton gave."""
+
+import ctypes
+from functools import partial
+
+import cv2
+
+from router_bls.backend.instance import Instance
+from router_bls.ocr.engines.choose import compile_graph
+from router_bls.ocr.engines.network import Compiler
+from router_bls.weights.folder import Weights, weights_folder
+from router_bls.weights.manifest import Manifest
+
+
+def ingredients(instance: Instance, *, small_inputs: bool) -> tuple[Weights, Manifest, Compiler]:
+    cv2.setNumThreads(1)  # the cores are for the networks
+    manifest = Manifest.read(instance.version_folder)
+    weights = Weights(weights_folder(), manifest.weights).require()
+    compiler = partial(
+        compile_graph, gpu=instance.gpu, small_inputs=small_inputs, warn=instance.warn
+    )
+    return weights, manifest, compiler
+
+
+def release_scratch_memory() -> None:
+    """Compiling leaves tens of megabytes that glibc would otherwise keep."""
+    ctypes.CDLL(None).malloc_trim(0)

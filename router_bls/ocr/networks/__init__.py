@@ -1,0 +1,1 @@
+"""The networks that do the work: arrays in, plain data out."""

@@ -1,0 +1,91 @@
+"""A PaddleOCR line recogniser."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from preprocess_ensemble.crop import LINE_HEIGHT
+from router_bls.ocr.engines.graph import Graph
+from router_bls.ocr.engines.network import Compiler
+from router_bls.ocr.networks import specimens
+from router_bls.ocr.networks.alphabet import decode, has_crowded_digits, latin_classes
+from router_bls.ocr.networks.heads import Classifier
+from router_bls.ocr.networks.widths import (
+    OVERLAP,
+    WIDTHS,
+    group_by_width,
+    join_windows,
+    plan_windows,
+)
+from router_bls.protocol.errors import SetupError
+from router_bls.protocol.tensors import Array
+from router_bls.weights.folder import Weights
+from router_bls.weights.manifest import Manifest
+
+_PADDING = 128  # zero, once normalised
+_UNSQUEEZED = 2 * LINE_HEIGHT  # a short line costs little, and has no context to lean on
+_CROWDED_CONFIDENCE = 0.85  # enough to be kept, and little enough for a cascade to read it again
+_BATCH_COLUMNS = 32768  # bounds a GPU batch's memory
+
+
+class Recogniser:
+    def __init__(self, weights: Weights, manifest: Manifest, compile_graph: Compiler) -> None:
+        [dictionary] = weights.post_process("character_dict")
+        self._alphabet = ["", *dictionary, " "]
+        self._squeeze = manifest.squeeze
+        graph = Graph.read(weights.graph)
+        if not (classifier := Classifier.of(graph)):
+            raise SetupError(
+                f"{weights.graph} is not a recogniser: it must end MatMul, Add, Softmax."
+            )
+        if len(classifier.bias) != len(self._alphabet):
+            raise SetupError(
+                f"{weights.settings} lists {len(dictionary)} characters, "
+                f"but the graph beside it needs {len(classifier.bias) - 2}."
+            )
+        if manifest.classes == "latin":
+            kept = latin_classes(self._alphabet)
+            classifier = classifier.keep(kept)
+            self._alphabet = [self._alphabet[index] for index in kept]
+        graph.take_pixels(mean=[0.5] * 3, deviation=[0.5] * 3)
+        classifier.give_best(graph)
+        low = specimens.lines(LINE_HEIGHT) if manifest.precision == "low" else ()
+        self._network = compile_graph(graph.serialised(), low)
+
+    def warm_up(self) -> None:
+        widest_first = reversed(WIDTHS)  # so that buffers are sized once
+        self._network.warm_up([np.zeros((1, LINE_HEIGHT, w, 3), np.uint8) for w in widest_first])
+
+    def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
+        """The text and confidence of each BGR line crop."""
+        lines = [self._windows(crop) for crop in crops]
+        found = iter(self._predict([window for line in lines for window in line]))
+        return [self._reading(*join_windows([next(found) for _ in line])) for line in lines]
+
+    def _reading(self, classes: Array, probabilities: Array) -> tuple[str, float]:
+        text, confidence = decode(classes, probabilities, self._alphabet)
+        if self._squeeze < 1 and has_crowded_digits(classes, self._alphabet):
+            confidence = min(confidence, _CROWDED_CONFIDENCE)
+        return text, confidence
+
+    def _windows(self, crop: Array) -> list[Array]:
+        own = crop.shape[1]
+        if own < WIDTHS[0]:  # stretching a lone character would change its shape
+            return [np.pad(crop, ((0, 0), (0, WIDTHS[0] - own), (0, 0)), constant_values=_PADDING)]
+        count, width = plan_windows(own - max(0, own - _UNSQUEEZED) * (1 - self._squeeze))
+        stride = width - OVERLAP
+        line = cv2.resize(crop, (count * stride + OVERLAP, LINE_HEIGHT))
+        return [line[:, index * stride : index * stride + width] for index in range(count)]
+
+    def _predict(self, windows: Sequence[Array]) -> list[tuple[Array, Array]]:
+        """The best class at each step of each window, and its probability."""
+        max_columns = _BATCH_COLUMNS if self._network.batches else 0
+        groups = group_by_width([window.shape[1] for window in windows], max_columns)
+        results = self._network.run([np.stack([windows[i] for i in group]) for group in groups])
+        found = {
+            index: (classes[row, :, 0], probabilities[row, :, 0])
+            for group, (probabilities, classes) in zip(groups, results, strict=True)
+            for row, index in enumerate(group)
+        }
+        return [found[index] for index in range(len(windows))]

@@ -1,0 +1,56 @@
+"""The few widths at which lines are read.
+
+A line is scaled to the nearest of them, never padded to a neighbour's width, so its text depends
+on that line alone. A long line is read through overlapping windows. So every shape can be warmed
+up, memory is bounded, and a GPU finds batches.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from router_bls.protocol.tensors import Array
+
+WIDTHS = (48, 64, 80, 96, 112, 128, 152, 176, 208, 240, 280, 320, 368, 424, 488, 560, 640, 736,
+          848, 976, 1120, 1280, 1472)  # fmt: skip
+OVERLAP = 128
+_SHARED_STEPS = OVERLAP // 8  # a recogniser predicts once for every 8 columns
+
+
+def plan_windows(width: float) -> tuple[int, int]:
+    """How many windows a line needs, and the width of each."""
+    count = max(1, math.ceil((width - OVERLAP) / (WIDTHS[-1] - OVERLAP)))
+    ideal = (width + (count - 1) * OVERLAP) / count
+    return count, min(WIDTHS, key=lambda allowed: abs(allowed - ideal))
+
+
+def join_windows(windows: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """One line's classes and probabilities from those of its windows.
+
+    Two windows may place a character a step apart, so they are joined where both see the same
+    one, or else where both see a blank.
+    """
+    classes, probabilities = windows[0]
+    off_centre = np.abs(np.arange(_SHARED_STEPS) - _SHARED_STEPS // 2)
+    for next_classes, next_probabilities in windows[1:]:
+        ours, theirs = classes[-_SHARED_STEPS:], next_classes[:_SHARED_STEPS]
+        cost = off_centre + _SHARED_STEPS * (ours != theirs) + _SHARED_STEPS // 2 * (ours == 0)
+        seam = int(cost.argmin())
+        keep = len(classes) - _SHARED_STEPS + seam
+        classes = np.concatenate([classes[:keep], next_classes[seam:]])
+        probabilities = np.concatenate([probabilities[:keep], next_probabilities[seam:]])
+    return classes, probabilities
+
+
+def group_by_width(widths: Sequence[int], max_columns: int) -> list[list[int]]:
+    """Indices in batches of one width each, and of at most `max_columns` unless alone."""
+    alike = defaultdict(list)
+    for index, width in enumerate(widths):
+        alike[width].append(index)
+    batches = []
+    for width, indices in alike.items():
+        size = max(1, max_columns // width)
+        batches += [indices[start : start + size] for start in range(0, len(indices), size)]
+    return batches

@@ -1,0 +1,1 @@
+"""What crosses the wire: errors, parameters, tensors, answers, the report and limits."""

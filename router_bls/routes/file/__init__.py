@@ -1,0 +1,1 @@
+"""The routes file: parsing, checking, live reload and history."""

@@ -1,0 +1,120 @@
+"""Replace a routes file in one step, and remember what it held.
+
+The history is one JSON-lines file beside it. A folder would be taken for a model.
+"""
+
+import base64
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.load import revision_of
+
+Action = Literal["found", "apply", "rollback"]
+
+
+class Entry(BaseModel, frozen=True):
+    format: Literal[1]
+    time: str
+    action: Action
+    """`found` is a file that was edited by other means, kept before it was replaced."""
+    revision: str
+    base64: str
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.base64)
+
+
+class History:
+    def __init__(self, routes: Path) -> None:
+        self.routes = routes
+        self.path = routes.with_name(f"{routes.name}.history")
+
+    @contextmanager
+    def locked(self) -> Iterator["History"]:
+        """One writer at a time."""
+        try:
+            folder = os.open(self.routes.parent, os.O_RDONLY)
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                yield self
+            finally:
+                os.close(folder)
+        except OSError as error:
+            raise SetupError(f"Cannot change {self.routes}: {error.strerror}.") from error
+
+    def entries(self) -> list[Entry]:
+        """Oldest first. The last one is the routes file as it is now."""
+        entries = []
+        for number, line in enumerate(_read(self.path).splitlines(), 1):
+            try:
+                entries += [Entry.model_validate_json(line)] if line.strip() else []
+            except ValidationError:
+                raise SetupError(
+                    f"Line {number} of {self.path} is damaged, or is from a later release."
+                ) from None
+        current = _read(self.routes)
+        if self.routes.exists() and (not entries or entries[-1].data != current):
+            entries.append(_entry("found", current))
+        return entries
+
+    def undone(self) -> list[Entry]:
+        """Where repeated rollbacks lead, nearest first."""
+        trail: list[Entry] = []
+        for entry in self.entries():
+            revisions = [earlier.revision for earlier in trail]
+            if entry.action == "rollback" and entry.revision in revisions:
+                del trail[len(revisions) - revisions[::-1].index(entry.revision) :]
+            else:
+                trail.append(entry)
+        return (trail[:-1] if self.routes.exists() else trail)[::-1]
+
+    def write(self, action: Action, data: bytes) -> None:
+        entries = self.entries()
+        # What is about to be replaced is saved first, so that a crash in between loses nothing.
+        self._save(entries)
+        if not self.routes.exists() or entries[-1].data != data:
+            _replace(self.routes, data)
+            self._save([*entries, _entry(action, data)])
+
+    def _save(self, entries: list[Entry]) -> None:
+        _replace(self.path, "".join(f"{entry.model_dump_json()}\n" for entry in entries).encode())
+
+
+def _entry(action: Action, data: bytes) -> Entry:
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    content = base64.b64encode(data).decode()
+    return Entry(format=1, time=now, action=action, revision=revision_of(data), base64=content)
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path = path.resolve()  # a symlink stays one
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    scratch = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        scratch.chmod(0o644)
+        if path.exists():
+            shutil.copymode(path, scratch)
+            if os.geteuid() == 0:  # or the server's user could lose its way in
+                os.chown(scratch, path.stat().st_uid, path.stat().st_gid)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,156 @@
+"""From a routes file's bytes to a table, or to its mistakes, each with line and cause."""
+
+import graphlib
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from router_bls.protocol.errors import quoted, unknown
+from router_bls.protocol.limits import limits
+from router_bls.routes.file.document import Block, Document, Mistake, Place, RoutesError
+from router_bls.routes.kinds import KINDS
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.kinds.reference import Reference
+from router_bls.routes.route import Nested, Route
+from router_bls.routes.settings import NAME, Settings, UnknownSetting
+from router_bls.routes.table import Table
+
+Objection = Callable[[Model], str | None]
+"""Why a model may not be a target, if it may not."""
+
+_NAME = re.compile(r"\w[\w.-]*")
+_MAX_REACH = 1000  # names can multiply a small file into a great many calls
+
+
+def revision_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:8]
+
+
+def load(data: bytes, *objections: Objection) -> Table:
+    return _Loader(Document(data), objections).table(revision_of(data))
+
+
+class _File(Settings, frozen=True):
+    version: Literal["1"]
+    default: str | None = None
+    routes: Annotated[dict[str, Nested], Field(min_length=1)]
+
+
+class _Loader:
+    def __init__(self, document: Document, objections: tuple[Objection, ...]) -> None:
+        self._document = document
+        self._objections = objections
+        self._routes: dict[str, Route] = {}
+        root = document.root
+        named = root.get("routes") if isinstance(root, dict) else None
+        self._names = list(named) if isinstance(named, dict) else []
+
+    def table(self, revision: str) -> Table:
+        mistakes = list(self._misnamed())
+        try:
+            file = _File.model_validate(self._document.root, context=self)
+        except ValidationError as error:
+            raise RoutesError(*mistakes, *self._explain(error.errors())) from None
+        self._routes.update(file.routes)
+        if mistakes := mistakes + list(self._unbounded()):
+            raise RoutesError(*mistakes)
+        return Table(revision, file.default, self._routes)
+
+    def route(self, value: object) -> Route:
+        """Called by pydantic wherever a route stands."""
+        if isinstance(value, str) and value:
+            if value not in self._names:
+                raise ValueError(unknown("route", value, self._names))
+            return Reference.model_validate({NAME: value, "routes": self._routes})
+        kinds = [kind for kind in KINDS if isinstance(value, Block) and kind.key in value]
+        if not isinstance(value, Block) or len(kinds) != 1:
+            keys = ", ".join(kind.key for kind in KINDS)
+            found = f"; this has {', '.join(value)}" if isinstance(value, Block) and value else ""
+            raise ValueError(f"a route is a name, or has exactly one of {keys}{found}")
+        name = "/".join(map(str, value.place[1:]))
+        route = kinds[0].model_validate({**value, NAME: name}, context=self)
+        if isinstance(route, Model):
+            for objection in self._objections:
+                if cause := objection(route):
+                    raise ValueError(cause)
+        return route
+
+    def _misnamed(self) -> Iterator[Mistake]:
+        for name in self._names:
+            if not _NAME.fullmatch(name):
+                cause = "a name may hold only letters, digits, `_`, `-` and `.`"
+                yield self._mistake(("routes", name), cause)
+        root = self._document.root
+        default = root.get("default") if isinstance(root, dict) else None
+        if self._names and isinstance(default, str) and default not in self._names:
+            yield self._mistake(("default",), unknown("route", default, self._names))
+
+    def _unbounded(self) -> Iterator[Mistake]:
+        uses = {name: set(_references(route)) for name, route in self._routes.items()}
+        try:
+            order = list(graphlib.TopologicalSorter(uses).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1][::-1]
+            yield self._mistake(("routes", cycle[0]), f"cycle: {' -> '.join(cycle)}")
+            return
+        sizes: dict[str, tuple[int, int]] = {}
+        for name in order:
+            reach, depth = sizes[name] = _size(self._routes[name], sizes)
+            if depth > (deepest := limits().routes_depth) or reach > _MAX_REACH:
+                cause = f"holds more than {_MAX_REACH} routes, or more than {deepest} levels"
+                yield self._mistake(("routes", name), cause)
+                return
+
+    def _explain(self, errors: list[ErrorDetails]) -> Iterator[Mistake]:
+        for error in errors:
+            place, kind = error["loc"], error["type"]
+            if kind == "too_short" and error["input"]:
+                continue  # only because its entries failed, and they have their own mistakes
+            if isinstance(raised := error.get("ctx", {}).get("error"), UnknownSetting):
+                place = (*place, raised.key)
+            yield self._mistake(place, _cause(error))
+
+    def _mistake(self, place: Place, cause: str) -> Mistake:
+        path = place[1:] if place[:1] == ("routes",) and len(place) > 1 else place
+        where = "/".join(str(step) for step in path if step != "[key]")
+        where = where if where.isprintable() else repr(where)
+        return Mistake(self._document.line(place), f"{where}: {cause}" if where else cause)
+
+
+def _cause(error: ErrorDetails) -> str:
+    kind, value = error["type"], error["input"]
+    if kind == "value_error":
+        return error["msg"].removeprefix("Value error, ")
+    if kind == "missing":
+        return "is required"
+    if kind in ("too_short", "string_too_short") or value == "":
+        return "is empty"
+    if kind == "string_pattern_mismatch":
+        return f"{quoted(value)} is not a model's name"
+    expected = {
+        "dict_type": "should be a mapping",
+        "model_type": "should be a mapping",
+        "tuple_type": "should be a list",
+    }.get(kind, error["msg"].removeprefix("Input ").partition(", unable to")[0])
+    return f"{expected}, not {quoted(value)}"
+
+
+def _references(route: Route) -> Iterator[str]:
+    if isinstance(route, Reference):
+        yield route.name
+    else:
+        for _, branch in route.branches():
+            yield from _references(branch)
+
+
+def _size(route: Route, named: dict[str, tuple[int, int]]) -> tuple[int, int]:
+    """How many routes this one comes to with its names written out, and how deep they go."""
+    if isinstance(route, Reference):
+        below = [named[route.name]]
+    else:
+        below = [_size(branch, named) for _, branch in route.branches()]
+    return 1 + sum(reach for reach, _ in below), 1 + max((depth for _, depth in below), default=0)

@@ -1,0 +1,1 @@
+"""Guards on calls. Each knows no other, and `routes.dispatch` puts them together."""

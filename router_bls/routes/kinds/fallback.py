@@ -1,0 +1,35 @@
+"""`fallback`: the next route steps in when one fails."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from router_bls.protocol.answers import Answers
+from router_bls.protocol.errors import Late, RouterError, joined
+from router_bls.routes.job import Job
+from router_bls.routes.route import Nested, Route
+
+
+class Fallback(Route, frozen=True):
+    """Try each route in turn until one answers, or the caller's deadline passes."""
+
+    key = "fallback"
+
+    routes: tuple[Nested, ...] = Field(alias="fallback", min_length=1)
+
+    async def run(self, job: Job) -> Answers:
+        failures: list[RouterError] = []
+        for route in self.routes:
+            try:
+                return await route.run(job)
+            except RouterError as error:
+                failures.append(error)
+                if isinstance(error, Late):
+                    break
+        raise joined(failures)
+
+    def describe(self) -> str:
+        return "fallback"
+
+    def branches(self) -> Sequence[tuple[str, Route]]:
+        return [("else" if index else "try", route) for index, route in enumerate(self.routes)]

@@ -1,0 +1,54 @@
+"""Get a routes file to the replicas."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.history import History
+from router_bls.routes.file.live import read_routes
+
+
+class Publisher:
+    """As `routes apply` does, where the file can be written, and by any command given."""
+
+    def __init__(self, path: Path, command: str | None, check: Callable[[bytes], object]) -> None:
+        self._path, self._command, self._check = path, command, check
+        places = path.parent, path.resolve().parent, path
+        # Root may write anywhere, so the permissions themselves are asked too.
+        self._writable = all(os.access(p, os.W_OK) and p.stat().st_mode & 0o222 for p in places)
+        self._known = {read_routes(path)}
+        if not (self._writable or command):
+            raise SetupError(f"{path} is read-only: give --publish a command that replaces it.")
+        if command and "{}" not in command:
+            raise SetupError("--publish must hold {}, where the new file's path goes.")
+
+    def publish(self, data: bytes) -> None:
+        self._check(data)
+        if self._writable:
+            with History(self._path).locked() as history:
+                self._refuse_other_edits(data)
+                history.write("apply", data)
+        else:
+            self._refuse_other_edits(data)
+        if self._command:
+            self._run(self._command, data)
+
+    def _refuse_other_edits(self, data: bytes) -> None:
+        self._known.add(data)
+        if read_routes(self._path) not in self._known:
+            raise SetupError(f"{self._path} was edited meanwhile. Run this again to go on from it.")
+
+    def _run(self, command: str, data: bytes) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, self._path.name)
+            file.write_bytes(data)
+            line = command.replace("{}", shlex.quote(str(file)))
+            if status := subprocess.run(
+                line, shell=True, stdout=sys.stderr, check=False
+            ).returncode:
+                raise SetupError(f"The --publish command failed, with status {status}.")

@@ -1,0 +1,112 @@
+"""The routes file at each stage of a rollout. The file is the only state, so it can be resumed.
+
+The route's own entry is renamed where it stands, and one line above it takes its name. So every
+comment stays, and taking that line out again gives the first file byte for byte.
+"""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import yaml
+
+from router_bls.protocol.errors import SetupError, unknown
+from router_bls.routes.file.document import entries_of, text_of
+
+SHADOW, DONE = 0.0, -1.0
+"""Stages. Any other is the candidate's share, in per cent."""
+
+BEFORE, CANDIDATE = "before", "candidate"
+
+
+@dataclass(frozen=True)
+class Stages:
+    original: bytes
+    route: str
+    candidate: str
+    aside: str
+    """The name under which the route's own entry is kept. Empty if it is the candidate already."""
+
+    @classmethod
+    def found_in(cls, data: bytes, route: str, candidate: str) -> tuple["Stages", float | None]:
+        """With the stage that the file is at, if this rollout has begun."""
+        routes = entries_of(data)
+        for name in (route, candidate):
+            if name not in routes:
+                raise SetupError(f"Cannot roll out {unknown('route', name, routes)}.")
+        if route == candidate:
+            raise SetupError("The candidate must be another route than the one that it replaces.")
+        if routes[route] == candidate:
+            return cls(data, route, candidate, ""), DONE
+        entry = json.dumps(routes[route])
+        if not (kept := re.search(rf'"serve": "(_{re.escape(route)}\.before\d*)"', entry)):
+            names = (f"_{route}.before{number if number > 1 else ''}" for number in count(1))
+            aside = next(name for name in names if name not in routes)
+            return cls(data, route, candidate, aside), None
+        share = re.search(rf'"{CANDIDATE}": {{"weight": "([\d.]+)"', entry)
+        stage, text = float(share[1]) if share else SHADOW, text_of(data)
+        ours, theirs = _key(text, route), _key(text, kept[1])
+        original = _spliced(
+            data, ours.start_mark.index, theirs.end_mark.index, _written(text, ours)
+        )
+        stages = cls(original, route, candidate, kept[1])
+        if ours.start_mark.index > theirs.start_mark.index or stages.at(stage) != data:
+            raise SetupError(
+                f"{route!r} is in a rollout of another candidate, or its line was edited: "
+                "finish that one, or put the route right by hand."
+            )
+        return stages, stage
+
+    def at(self, stage: float) -> bytes:
+        if not self.aside:
+            return self.original
+        text = text_of(self.original)
+        key = _key(text, self.route)
+        start, end = key.start_mark.index, key.end_mark.index
+        indent = text[start - key.start_mark.column : start]
+        line_end = "\r\n" if "\r\n" in text else "\n"
+        parting = ", " if _routes_node(text).flow_style else line_end + indent
+        line = f"{_written(text, key)}: {self._entry(stage)}{parting}{self.aside}"
+        return _spliced(self.original, start, end, line)
+
+    def shadow_at(self, stage: float) -> str:
+        """The name of the shadow, as the metrics have it."""
+        return self.route if stage == SHADOW else f"{self.route}/split/{BEFORE}/route"
+
+    def _entry(self, stage: float) -> str:
+        if stage == DONE:
+            return self.candidate
+        # The old arm goes on being shadowed, so agreement is known at every share.
+        watched = f"{{serve: {self.aside}, shadow: {self.candidate}}}"
+        if stage == SHADOW:
+            return watched
+        before = f"{BEFORE}: {{weight: {100 - stage:g}, route: {watched}}}"
+        candidate = f"{CANDIDATE}: {{weight: {stage:g}, route: {self.candidate}}}"
+        return f"{{split: {{{before}, {candidate}}}, salt: {self.aside}.{self.candidate}}}"
+
+
+def _routes_node(text: str) -> yaml.MappingNode:
+    root: Any = yaml.compose(text, yaml.BaseLoader)
+    node: yaml.MappingNode = next(value for key, value in root.value if key.value == "routes")
+    return node
+
+
+def _key(text: str, name: str) -> yaml.Node:
+    key: yaml.Node = next(key for key, _ in _routes_node(text).value if key.value == name)
+    return key
+
+
+def _written(text: str, key: yaml.Node) -> str:
+    return text[key.start_mark.index : key.end_mark.index]
+
+
+def _spliced(data: bytes, start: int, end: int, new: str) -> bytes:
+    """In the file's own encoding. Places count from after a byte-order mark."""
+    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    encoding = wide.get(data[:2], "utf-8")
+    text = data.decode(encoding)
+    skipped = text.startswith("\ufeff")
+    return (text[: start + skipped] + new + text[end + skipped :]).encode(encoding)

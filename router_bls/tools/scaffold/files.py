@@ -1,0 +1,40 @@
+"""Add files to a repository: all of them or none, and over nothing."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from router_bls.protocol.errors import SetupError
+
+Files = Mapping[str, bytes]
+
+
+def python_model(name: str, config: str, base: str) -> Files:
+    code = f"from router_bls.models import {base}\n\n\nclass TritonPythonModel({base}):\n    pass\n"
+    return {f"{name}/config.pbtxt": config.encode(), f"{name}/1/model.py": code.encode()}
+
+
+def add(files: Files, folder: Path) -> list[Path]:
+    """Returns the new entries of `folder`."""
+    # Routes first, so that a server which polls the repository never meets a router without them.
+    entries = sorted(
+        dict.fromkeys(name.split("/")[0] for name in files), key=lambda e: e not in files
+    )
+    for entry in entries:
+        if (folder / entry).exists() or (folder / entry).is_symlink():
+            raise SetupError(f"{folder / entry} already exists, so nothing was written.")
+    added: list[Path] = []
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, data in files.items():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).write_bytes(data)
+            for entry in entries:
+                added.append(folder / entry)
+                shutil.move(Path(scratch, entry), folder / entry)
+    except OSError as error:
+        for path in filter(Path.exists, added):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from error
+    return added

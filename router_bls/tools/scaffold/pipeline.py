@@ -1,0 +1,88 @@
+"""The three-stage ensemble round a router. Tensors are joined by name."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from router_bls.protocol.errors import SetupError, unknown
+from router_bls.routes.outputs import ANSWERS, REPORT
+from router_bls.tools.scaffold.files import Files, python_model
+from router_bls.tools.scaffold.router import Draft
+from router_bls.tools.scaffold.signature import Signature, Tensor, parameters, text
+
+
+def draft_fusion(name: str, router: Signature, scores: str, *, logits: bool) -> Draft:
+    """A postprocessing model that fuses classifiers."""
+    outputs = {output.name: output for output in router.outputs}
+    if scores not in outputs:
+        raise SetupError(f"Cannot fuse {unknown('output', scores, outputs)}.")
+    result = Tensor("RESULT", "TYPE_STRING", (1,))
+    signature = Signature(name, [outputs[ANSWERS], outputs[REPORT]], [result])
+    config = (
+        f'# Fuses the classifiers that {router.model} chose.\nbackend: "python"\n'
+        f"{signature.pbtxt()}instance_group [ {{ kind: KIND_CPU }} ]\n"
+    ) + parameters({"scores": scores, "logits": "true" * logits})
+    return Draft(signature, python_model(name, config, "FuseClasses"))
+
+
+def draft_pipeline(name: str, stages: Sequence[Signature], router: str) -> Files:
+    """The caller gets every output that no later stage takes, less the router's if one follows it.
+
+    An ensemble waits for each tensor that it names, so a stage must list only those that it
+    always gives.
+    """
+    wires = [_Wire("", tensor) for tensor in stages[0].inputs]
+    taken: dict[str, list[_Wire]] = {}
+    for stage in stages:
+        taken[stage.model] = list(_feeding(stage, wires))
+        wires += [_Wire(stage.model, tensor) for tensor in stage.outputs]
+    inner = {wire for each in taken.values() for wire in each}
+    hidden = "" if stages[-1].model == router else router
+    results = [wire for wire in wires if wire not in inner and wire.maker not in ("", hidden)]
+    names: dict[_Wire, str] = {}
+    for wire in [*wires[: len(stages[0].inputs)], *reversed(results), *wires]:
+        if wire not in names and (wire in inner or wire in results):
+            clash = wire.tensor.name in names.values()  # the caller's tensors keep their names
+            names[wire] = f"{wire.maker}.{wire.tensor.name}" if clash else wire.tensor.name
+    outputs = [replace(wire.tensor, name=names[wire], labels="") for wire in results]
+    steps = ",\n".join(_step(stage.model, taken[stage.model], names) for stage in stages)
+    config = (
+        f"# {' -> '.join(stage.model for stage in stages)}\n"
+        f'platform: "ensemble"\n{Signature(name, stages[0].inputs, outputs).pbtxt()}'
+        f"ensemble_scheduling {{\n  step [\n{steps}\n  ]\n}}\n"
+    )
+    return {f"{name}/config.pbtxt": config.encode(), f"{name}/1/.keep": b""}
+
+
+class _Wire(NamedTuple):
+    maker: str
+    """Empty for the request."""
+    tensor: Tensor
+
+
+def _feeding(stage: Signature, wires: Sequence[_Wire]) -> Iterator[_Wire]:
+    """For each of a stage's inputs, the latest tensor of that name."""
+    latest = {wire.tensor.name: wire for wire in wires}
+    for wanted in stage.inputs:
+        if wire := latest.get(wanted.name):
+            if not wanted.fits(wire.tensor):
+                raise SetupError(
+                    f"Tensor {wanted.name!r} differs: {stage.model!r} takes {wanted}, "
+                    f"and {repr(wire.maker) if wire.maker else 'the request'} gives {wire.tensor}."
+                )
+            yield wire
+        elif not wanted.optional:
+            raise SetupError(
+                f"No earlier stage gives {stage.model!r} its input {wanted.name!r} "
+                f"(they give: {', '.join(latest)})."
+            )
+
+
+def _step(model: str, taken: Sequence[_Wire], names: Mapping[_Wire, str]) -> str:
+    made = [wire for wire in names if wire.maker == model]
+    maps = "".join(
+        f"      {side}_map {{ key: {text(wire.tensor.name)} value: {text(names[wire])} }}\n"
+        for side, wires in (("input", taken), ("output", made))
+        for wire in wires
+    )
+    return f"    {{\n      model_name: {text(model)}\n      model_version: -1\n{maps}    }}"

@@ -1,0 +1,102 @@
+"""A router's files, for a set of models."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.outputs import ANSWERS, REPORT, apart, default_of
+from router_bls.tools.scaffold.files import Files, python_model
+from router_bls.tools.scaffold.signature import Signature, Tensor, parameters, shared_inputs, widest
+from router_bls.tools.scaffold.targets import Target
+from router_bls.triton.repository import ROUTES_SUFFIX
+
+_MAX_ROWS = 65536  # the router splits a batch to fit each model
+_MAX_SESSIONS = 1024
+# A session may wait this long for a slot and an answer, and must not go idle meanwhile.
+_SESSION_GRACE_MICROSECONDS = 90_000_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    signature: Signature
+    files: Files
+
+
+def draft_router(name: str, targets: Sequence[Target], fill: str, *, packed: bool) -> Draft:
+    """`packed` adds the `ANSWERS` output."""
+    models = [target.signature for target in targets]
+    batching = all(model.batching for model in models)
+    outputs, label_files = _outputs(targets)
+    for output in outputs if fill else ():
+        default_of(fill, output.data_type)
+    lead = (-1,) * batching
+    outputs.append(Tensor(REPORT, "TYPE_STRING", (*lead, 1)))
+    outputs += [Tensor(ANSWERS, "TYPE_UINT8", (*lead, -1))] * packed
+    signature = Signature(name, shared_inputs(models), outputs, batching)
+    sessions = _sequence_batching(targets)
+    config = (
+        f"# A router. ../{name}{ROUTES_SUFFIX} says who answers.\n"
+        f'backend: "python"\nmax_batch_size: {batching * (1 if sessions else _MAX_ROWS)}\n'
+        f"{signature.pbtxt()}instance_group [ {{ kind: KIND_CPU count: 1 }} ]\n{sessions}"
+    ) + parameters({"fill": fill, "rows": "" if any(m.batching for m in models) else "none"})
+    files = {
+        **python_model(name, config, "Router"),
+        **{f"{name}/{file}": labels for file, labels in label_files.items()},
+        f"{name}{ROUTES_SUFFIX}": _routes(targets).encode(),
+    }
+    return Draft(signature, files)
+
+
+def _outputs(targets: Sequence[Target]) -> tuple[list[Tensor], Mapping[str, bytes]]:
+    """Each output under its own name and under its model's, and the label files that they name."""
+    label_files: dict[bytes, str] = {}
+    separate: list[Tensor] = []
+    alike = defaultdict(list)
+    for target in targets:
+        for output in target.signature.outputs:
+            if output.name in (REPORT, ANSWERS):
+                continue  # another router's; this one has its own
+            labels, unused = target.labels(output), f"labels-{len(label_files) + 1}.txt"
+            file = label_files.setdefault(labels, unused) if labels else ""
+            separate.append(replace(output, name=apart(target.name, output.name), labels=file))
+            alike[output.name].append(replace(output, labels=file))
+    own = []
+    for outputs in alike.values():
+        one_set = len({output.labels for output in outputs}) == 1
+        own.append(replace(widest(outputs), labels=outputs[0].labels if one_set else ""))
+    return own + separate, {file: labels for labels, file in label_files.items()}
+
+
+def _sequence_batching(targets: Sequence[Target]) -> str:
+    """The router's own batcher keeps each session on one of its instances."""
+    idle = [target.idle_microseconds for target in targets]
+    if not any(idle):
+        return ""
+    if not all(idle):
+        stateful, stateless = targets[idle.index(max(idle))], targets[idle.index(0)]
+        raise SetupError(
+            f"{stateful.name!r} keeps sessions and {stateless.name!r} does not, "
+            "so they need separate routers."
+        )
+    return (
+        "sequence_batching {\n"
+        f"  max_sequence_idle_microseconds: {max(idle) + _SESSION_GRACE_MICROSECONDS}\n"
+        f"  oldest {{ max_candidate_sequences: {_MAX_SESSIONS} }}\n"
+        "}\n"
+    )
+
+
+def _routes(targets: Sequence[Target]) -> str:
+    lines = [
+        "# What callers may put in `models`. A saved change takes effect within two seconds.",
+        "version: 1",
+        f"default: {targets[0].name}",
+        "routes:",
+    ]
+    for target in targets:
+        # The router finds a batch size only in a config on disk.
+        unknown = target.signature.batching and not target.on_disk
+        rows = f", max_rows: {target.config.max_batch_size}" if unknown else ""
+        lines.append(f"  {target.name}: {{model: {target.name}{rows}}}")
+    return "\n".join(lines) + "\n"

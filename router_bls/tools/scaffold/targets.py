@@ -1,0 +1,67 @@
+"""The models that a router is being written for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from router_bls.protocol.errors import SetupError, unknown
+from router_bls.tools.scaffold.signature import Signature, Tensor
+from router_bls.triton.repository import Config, Repository
+
+_TRITONS_DEFAULT_IDLE_MICROSECONDS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    repository: Repository
+    configs: Mapping[str, Config]
+    """Every model's: from the repository, or from a server that has completed them."""
+
+    def __post_init__(self) -> None:
+        folder = self.repository.folder / self.name
+        if self.name not in self.configs and not folder.is_dir():
+            raise SetupError(f"Cannot use {unknown('model', self.name, self.configs)}.")
+        if self.name not in self.configs and (folder / "config.pbtxt").exists():
+            raise SetupError(
+                f"Cannot use {folder}/config.pbtxt: {self.repository.fault(self.name)}."
+            )
+        if self.name not in self.configs or not (self.config.inputs and self.config.outputs):
+            raise SetupError(
+                f"{self.name!r} has no config.pbtxt that lists its inputs and outputs: "
+                "pass --url to read them from a server that has it loaded."
+            )
+        if self.config.proto.model_transaction_policy.decoupled:
+            raise SetupError(f"{self.name!r} is decoupled, and a router takes one answer a call.")
+
+    @property
+    def config(self) -> Config:
+        return self.configs[self.name]
+
+    @property
+    def signature(self) -> Signature:
+        return Signature.of(self.name, self.config.proto)
+
+    @property
+    def on_disk(self) -> bool:
+        found = self.repository.config(self.name)
+        return found is not None and found.max_batch_size == self.config.max_batch_size
+
+    @property
+    def idle_microseconds(self) -> int:
+        """How long the model, or one in its ensemble, keeps an idle session. Zero: stateless."""
+        names = [self.name]
+        for name in names:
+            steps = self.configs[name].proto.ensemble_scheduling.step
+            names += {step.model_name for step in steps} & self.configs.keys() - set(names)
+        protos = (self.configs[name].proto for name in names)
+        idle = [
+            proto.sequence_batching.max_sequence_idle_microseconds
+            or _TRITONS_DEFAULT_IDLE_MICROSECONDS
+            for proto in protos
+            if proto.HasField("sequence_batching")
+        ]
+        return max(idle, default=0)
+
+    def labels(self, output: Tensor) -> bytes:
+        path = self.repository.folder / self.name / output.labels
+        return path.read_bytes() if path.is_file() else b""

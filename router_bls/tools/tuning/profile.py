@@ -1,0 +1,35 @@
+"""A profile is a set of Triton's named configs: `<model>/configs/<name>.pbtxt`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from router_bls.protocol.errors import SetupError
+from router_bls.triton.repository import Repository, config_text
+
+_MARK = "# Stands in for config.pbtxt. `router-bls tune` may replace this file.\n"
+
+
+def check_replaceable(repository: Repository, name: str) -> None:
+    for path in repository.profile_files(name):
+        if not path.read_bytes().startswith(_MARK.encode()[:-1]):
+            raise SetupError(f"{path} was not written by tune: choose another --profile.")
+    if not os.access(repository.folder, os.W_OK):
+        raise SetupError(f"Cannot write to {repository.folder}: tune a copy of it.")
+
+
+def write_profile(repository: Repository, name: str, configs: Mapping[str, Any]) -> list[Path]:
+    """Makes these the profile's only files, since they were measured together."""
+    files = {repository.profile_file(model, name): config for model, config in configs.items()}
+    try:
+        for path, config in files.items():
+            path.parent.mkdir(exist_ok=True)
+            draft = path.with_suffix(".draft")
+            draft.write_text(_MARK + config_text(config), "utf-8")
+            draft.replace(path)
+        for stale in set(repository.profile_files(name)) - files.keys():
+            stale.unlink()
+    except OSError as error:
+        raise SetupError(f"Cannot write to {repository.folder}: {error.strerror}.") from error
+    return sorted(files)

@@ -1,0 +1,123 @@
+"""A scratch copy of a repository on a server of its own, where settings are tried."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from router_bls.client.connection import Connection
+from router_bls.client.session import infer_inputs
+from router_bls.launcher.control import Control
+from router_bls.launcher.settings import Settings
+from router_bls.launcher.usage import since
+from router_bls.protocol.errors import RouterError, SetupError
+from router_bls.protocol.tensors import Tensors
+from router_bls.tools.tuning.knobs import Knobs
+from router_bls.tools.tuning.search import Choice, Trial
+from router_bls.tools.tuning.traffic import closed_loop, open_loop
+from router_bls.triton.repository import CONFIG, Repository, config_text
+
+_TIMEOUT_SECONDS = 120
+_MAX_CLIENTS, _LEAST_REQUESTS = 32, 8
+_USUAL_SHARE = 0.6  # of what the present settings can do
+
+
+def scratch_copy(repository: Repository, folder: Path) -> Repository:
+    """Configs are copied, and the rest is linked: weights can be large."""
+    for entry in repository.folder.iterdir():
+        if not entry.is_dir():
+            (folder / entry.name).symlink_to(entry)
+            continue
+        (folder / entry.name).mkdir()
+        for part in entry.iterdir():
+            copy = folder / entry.name / part.name
+            copy.write_bytes(part.read_bytes()) if part.name == CONFIG else copy.symlink_to(part)
+    return Repository(folder)
+
+
+@dataclass(frozen=True)
+class Load:
+    """The same in every trial."""
+
+    requests: int
+    clients: int
+    rate: float
+
+
+class Rig:
+    def __init__(
+        self,
+        settings: Settings,
+        connection: Connection,
+        model: str,
+        samples: Sequence[Tensors],
+        parameters: Mapping[str, str],
+    ) -> None:
+        self._control, self._scratch, self._connection = (
+            Control(settings),
+            settings.repository,
+            connection,
+        )
+        self._model, self._parameters = model, parameters
+        self._requests = [infer_inputs(sample) for sample in samples]
+        self._loaded: dict[str, Knobs | None] = {}
+        self.configs: dict[str, Any] = {}
+        """Of the models that the samples reach and that can be tuned, as they were at first."""
+
+    def survey(self, seconds: float, clients: int | None, rate: float | None) -> Load:
+        """Find the models to tune, and a load of which one pass takes about `seconds`."""
+        started, sent = time.monotonic(), 0
+        while sent < min(2, len(self._requests)) or time.monotonic() - started < seconds / 2:
+            self._send(sent)
+            sent += 1
+        requests = max(_LEAST_REQUESTS, round(sent / (time.monotonic() - started) * seconds))
+        clients = clients or min(max(2, requests // 4), _MAX_CLIENTS)
+        capacity = closed_loop(self._send, max(requests, 2 * clients), clients).rate
+        used = {model for model, usage in self._control.usage().items() if usage.requests}
+        for model in used & self._control.computing().keys():
+            self.configs[model] = self._scratch.whole_config(model) or self._control.config(model)
+        if not self.configs:
+            raise SetupError("The samples reach no stateless model, so there is nothing to tune.")
+        self._loaded.update(self.present)
+        requests = max(_LEAST_REQUESTS, 2 * clients, round(capacity * seconds))
+        return Load(requests, clients, rate or _USUAL_SHARE * capacity)
+
+    @property
+    def present(self) -> Choice:
+        return {model: Knobs.of(config) for model, config in sorted(self.configs.items())}
+
+    def measure(self, choice: Choice, load: Load) -> Trial:
+        try:
+            self._install(choice, load)
+            before = self._control.usage()
+            full = closed_loop(self._send, load.requests, load.clients)
+            usage = since(before, self._control.usage())
+            arrivals = max(_LEAST_REQUESTS, round(load.requests * _USUAL_SHARE))
+            steady = open_loop(self._send, arrivals, load.rate)
+        except (RouterError, SetupError) as error:
+            return Trial(choice, error=str(error))
+        p50, p99 = 1000 * np.percentile(steady.latencies, (50, 99))
+        return Trial(choice, full.rate, float(p50), float(p99), usage)
+
+    def _install(self, choice: Choice, load: Load) -> None:
+        changed = [model for model, knobs in choice.items() if self._loaded[model] != knobs]
+        for model in changed:
+            # On disk, since that is where a router looks for a batch size.
+            text = config_text(choice[model].applied_to(self.configs[model]))
+            (self._scratch.folder / model / CONFIG).write_text(text, "utf-8")
+            self._loaded[model] = None
+            self._control.load(model)
+            self._loaded[model] = choice[model]
+        if changed:
+            closed_loop(self._send, load.clients, load.clients)
+
+    def _send(self, number: int) -> None:
+        self._connection.infer(
+            self._model,
+            inputs=self._requests[number % len(self._requests)],
+            parameters=self._parameters,
+            client_timeout=_TIMEOUT_SECONDS,
+        )

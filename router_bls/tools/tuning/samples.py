@@ -1,0 +1,42 @@
+"""Sample inputs, from files."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from router_bls.protocol.errors import SetupError
+from router_bls.protocol.tensors import Array, Tensors, bytes_tensor, numpy_type
+from router_bls.triton.repository import Config
+
+_STRING = 13  # Triton's TYPE_STRING
+
+
+def read_samples(files: Sequence[Path], model: str, config: Config) -> list[Tensors]:
+    """An `.npz` holds a request's inputs by name. Any other file is the model's one input."""
+    try:
+        return [_read(file, model, config) for file in files]
+    except OSError as error:
+        raise SetupError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _read(file: Path, model: str, config: Config) -> Tensors:
+    inputs = config.proto.input
+    needed = [each for each in inputs if not each.optional] or inputs
+    if file.suffix.lower() == ".npz" or (file.suffix.lower() == ".npy" and len(needed) == 1):
+        try:
+            loaded = np.load(file)
+            named = {needed[0].name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise SetupError(f"{file} is damaged, or holds objects and not arrays.") from error
+        return {name: _sendable(array) for name, array in named.items()}
+    if len(needed) != 1 or needed[0].data_type != _STRING:
+        names = ", ".join(each.name for each in needed)
+        raise SetupError(f"{model!r} takes {names}, so a sample must be an .npz of those: {file}.")
+    rank = len(needed[0].dims) + (config.max_batch_size > 0)
+    return {needed[0].name: bytes_tensor(file.read_bytes()).reshape([1] * rank)}
+
+
+def _sendable(array: Array) -> Array:
+    return array.astype(numpy_type("BYTES")) if array.dtype.kind in "SU" else array

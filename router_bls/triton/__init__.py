@@ -1,0 +1,1 @@
+"""Triton as seen from outside: a repository's files, a server's processes, and its release."""

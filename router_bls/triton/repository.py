@@ -1,0 +1,143 @@
+"""A model repository on disk. Through Triton, one model cannot read another's config."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from router_bls.protocol.errors import SetupError
+
+ROUTES_VARIABLE = "ROUTER_BLS_ROUTES"
+ROUTES_SUFFIX = ".routes.yaml"
+CONFIG = "config.pbtxt"
+
+
+@dataclass(frozen=True)
+class Config:
+    """What a router needs to know of a model."""
+
+    max_batch_size: int
+    inputs: frozenset[str]
+    outputs: tuple[str, ...]
+    calls: frozenset[str]
+    proto: Any
+    """Triton's own `ModelConfig`."""
+
+    @classmethod
+    def of(cls, config: Any) -> "Config":
+        calls = {step.model_name for step in config.ensemble_scheduling.step}
+        if "calls" in config.parameters:  # how a BLS model declares what it calls
+            calls.update(map(str.strip, config.parameters["calls"].string_value.split(",")))
+        return cls(
+            config.max_batch_size,
+            frozenset(tensor.name for tensor in config.input),
+            tuple(tensor.name for tensor in config.output),
+            frozenset(calls),
+            config,
+        )
+
+
+class Repository:
+    def __init__(self, folder: Path, profile: str | None = None) -> None:
+        """A model's config under `profile`, where it has one, stands in for its config.pbtxt."""
+        self.folder = folder.absolute()
+        self.profile = profile
+        self._configs: dict[str, tuple[int, Config | str]] = {}
+
+    @classmethod
+    def bundled(cls) -> "Repository":
+        """The OCR pipeline: inside the package in a wheel, beside it in a checkout."""
+        package = Path(__file__).parent.parent
+        inside = package / "model_repository"
+        return cls(inside if inside.is_dir() else package.parent / "model_repository")
+
+    def config(self, model: str) -> Config | None:
+        """A model's config as it is on disk now, if it has a readable one."""
+        path = self.folder / model / CONFIG
+        if self.profile and (named := self.profile_file(model, self.profile)).exists():
+            path = named
+        try:
+            stamp = path.stat().st_mtime_ns
+        except OSError:
+            return None
+        if model not in self._configs or self._configs[model][0] != stamp:
+            self._configs[model] = stamp, _read_config(path)
+        found = self._configs[model][1]
+        return found if isinstance(found, Config) else None
+
+    def fault(self, model: str) -> str:
+        """Why a model's config cannot be read."""
+        return str(_read_config(self.folder / model / CONFIG))
+
+    def whole_config(self, model: str) -> Any:
+        """A model's config.pbtxt, if it has one, for writing out again with nothing lost."""
+        path = self.folder / model / CONFIG
+        try:
+            return text_format.Parse(path.read_text("utf-8-sig"), ModelConfig())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, text_format.ParseError) as error:
+            raise SetupError(f"Cannot rewrite the config of {model!r}: {error}") from error
+
+    def profile_file(self, model: str, profile: str) -> Path:
+        return self.folder / model / "configs" / f"{profile}.pbtxt"
+
+    def profile_files(self, profile: str = "*") -> list[Path]:
+        return sorted(self.folder.glob(f"*/configs/{profile}.pbtxt"))
+
+    def configs(self) -> dict[str, Config]:
+        models = (path.parent.name for path in self.folder.glob(f"*/{CONFIG}"))
+        return {model: config for model in models if (config := self.config(model))}
+
+    def routers(self) -> list[str]:
+        files = self.folder.glob(f"*{ROUTES_SUFFIX}")
+        return sorted(file.name.removesuffix(ROUTES_SUFFIX) for file in files)
+
+    def routes_file(self, router: str, override: Path | None = None) -> Path:
+        """Where a router's routes are. An override names the file, or a folder that holds it."""
+        place = override or Path(os.environ.get(ROUTES_VARIABLE) or self.folder)
+        return place / f"{router}{ROUTES_SUFFIX}" if place.is_dir() else place
+
+    def require(self) -> "Repository":
+        if not self.folder.is_dir():
+            raise SetupError(f"The model repository {self.folder} is not a folder.")
+        return self
+
+    def version_folders(self) -> Iterator[Path]:
+        for model in sorted(self.folder.iterdir()):
+            if model.is_dir():
+                yield from (path for path in sorted(model.iterdir()) if path.name.isdigit())
+
+
+def reached_from(model: str, configs: Mapping[str, Config]) -> frozenset[str]:
+    """The model, and every one that its config calls directly or through others."""
+    found = {model}
+    while more := {name for each in found & configs.keys() for name in configs[each].calls} - found:
+        found |= more
+    return frozenset(found)
+
+
+def leading_to(router: str, configs: Mapping[str, Config]) -> frozenset[str]:
+    """The router, and every model that calls it directly or through others."""
+    found = {router}
+    while more := {name for name, config in configs.items() if config.calls & found} - found:
+        found |= more
+    return frozenset(found)
+
+
+def config_text(config: Any) -> str:
+    return text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
+
+
+def _read_config(path: Path) -> Config | str:
+    """The config, or what is wrong with it."""
+    try:
+        text = path.read_text("utf-8-sig")
+        # A newer Triton may know fields that this client library does not.
+        return Config.of(text_format.Parse(text, ModelConfig(), allow_unknown_field=True))
+    except (OSError, ValueError, text_format.ParseError) as error:
+        return str(error).rstrip(".")
