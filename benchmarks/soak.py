@@ -23,7 +23,7 @@ from benchmarks.pages import encode, numbered, page, render
 from router_bls.cli.common import WeightsOption, ready_weights, stderr
 from router_bls.client import BadInput, Client, RouterError, Unavailable
 from router_bls.launcher.settings import Ports
-from router_bls.protocol.errors import SetupError
+from router_bls.protocol.errors import Late, SetupError
 from router_bls.triton.repository import Repository
 from router_bls.triton.workers import Workers
 
@@ -168,8 +168,10 @@ def _outcome(client: Client, data: bytes, expected: list[str] | None, models: st
         text = client.ocr(data, models=models).text
     except BadInput as error:
         return f"GOOD FILE REFUSED: {error}" if expected else "bad file refused"
-    except Unavailable as error:
-        return "HUNG" if "client's time-out" in str(error) else "unavailable, with its cause"
+    except Late:  # which only the client's own time-out can cause here
+        return "HUNG"
+    except Unavailable:
+        return "unavailable, with its cause"
     except RouterError as error:
         return f"UNCLEAR: {error}"
     if expected and "".join(text.split()) == "".join("".join(expected).split()):

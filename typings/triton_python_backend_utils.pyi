@@ -42,6 +42,7 @@ class InferenceResponse:
 
 class InferenceResponseSender:
     def send(self, response: InferenceResponse, flags: int) -> None: ...
+    def is_cancelled(self) -> bool: ...
 
 class InferenceRequest:
     def __init__(

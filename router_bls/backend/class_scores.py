@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Scores = Mapping[str, float]
+"""One row's score for each label."""
 Rule = Callable[[Sequence[Scores]], Scores]
 
 

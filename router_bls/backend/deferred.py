@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
 
 import triton_python_backend_utils as pb_utils
 
 from router_bls.backend import wire
-from router_bls.backend.instance import Instance, call_places
+from router_bls.backend.instance import Instance, max_calls
+from router_bls.protocol.errors import RouterError
+from router_bls.protocol.request import Chunk, Request, context_of
 from router_bls.protocol.tensors import Tensors
 from router_bls.routes.background import Background
-from router_bls.routes.job import Request
+
+# Each question is a trip to Triton's process, so a quick request is never asked about.
+_CANCEL_POLL_SECONDS, _MOST_POLLED = 0.05, 64
+
+
+class _Waiting(NamedTuple):
+    sender: pb_utils.InferenceResponseSender
+    since: float
 
 
 class Deferred(ABC):
@@ -23,39 +35,90 @@ class Deferred(ABC):
     """
 
     def initialize(self, args: Mapping[str, str]) -> None:
+        """Called by Triton."""
         self.instance = Instance(args)
-        self.places = call_places()
-        self._threads = ThreadPoolExecutor(self.places)  # `async_exec` holds one for each call
+        self.max_calls = max_calls()
+        self._has_sessions = "sequence_batching" in self.instance.config
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._tasks = Background()
+        self._cancellable: dict[asyncio.Task[None], _Waiting] = {}
+        self._next_poll: asyncio.TimerHandle | None = None
         with wire.loading():
             self.prepare()
 
     async def execute(self, requests: Sequence[pb_utils.InferenceRequest]) -> None:
-        asyncio.get_running_loop().set_default_executor(self._threads)
+        """Called by Triton."""
+        if self._loop is None:
+            self._loop = asyncio.get_running_loop()
+            # `async_exec` holds one of these threads for each call.
+            self._loop.set_default_executor(ThreadPoolExecutor(self.max_calls))
         for request in requests:
             self._tasks.start(self._respond(request, request.get_response_sender()))
 
     @abstractmethod
-    def prepare(self) -> None: ...
+    def prepare(self) -> None:
+        """Load what the model needs. Triton reports it ready only after this."""
 
     @abstractmethod
-    async def answer(self, request: Request, wanted: set[str]) -> Tensors:
-        """`wanted` is every output when the caller named none."""
+    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
+        """`wanted` is every output when the caller named none. A caller's cancel cancels this."""
+
+    def refused(self, chunk: Chunk, error: RouterError) -> None:  # noqa: B027
+        """A session's chunk could not be read, so `answer` never saw it."""
+
+    def on_loop(self, work: Callable[[], object]) -> None:
+        """From another thread. Before the first request there is no loop, and nothing to do."""
+        if self._loop:
+            self._loop.call_soon_threadsafe(work)
 
     async def _respond(
-        self, request: pb_utils.InferenceRequest, sender: pb_utils.InferenceResponseSender
+        self, theirs: pb_utils.InferenceRequest, sender: pb_utils.InferenceResponseSender
     ) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        outcome: Tensors | Exception
         try:
-            outputs = await self.answer(self._ours(request), request.requested_output_names())
-            response = wire.success(outputs)
+            request = self._read(theirs)
+            if not request.chunk:  # to drop a chunk would leave a gap in its session
+                self._watch_for_cancel(task, sender)
+            outcome = await self.answer(request, frozenset(theirs.requested_output_names()))
+        except asyncio.CancelledError:
+            outcome = RouterError("the caller cancelled the request")
         except Exception as error:  # a request with no response would hang its caller
-            response = wire.failure(error)
-        sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+            outcome = error
+        self._cancellable.pop(task, None)  # a sender must not be used after its last response
+        wire.respond(sender, outcome)
 
-    def _ours(self, request: pb_utils.InferenceRequest) -> Request:
-        parameters = wire.parameters_of(request)
-        key = parameters.text("routing_key") or str(request.correlation_id() or "") or None
-        chunk = wire.chunk_of(request) if "sequence_batching" in self.instance.config else None
-        tensors = wire.arrays(request.inputs())
-        due, began = parameters.due(), parameters.began()
-        return Request(tensors, parameters, request.request_id(), key, due, chunk, began)
+    def _read(self, theirs: pb_utils.InferenceRequest) -> Request:
+        chunk = wire.chunk_of(theirs) if self._has_sessions else None
+        try:
+            parameters = wire.parameters_of(theirs)
+            context = context_of(parameters, theirs.correlation_id())
+            tensors = wire.arrays(theirs.inputs())
+        except RouterError as error:
+            if chunk:
+                self.refused(chunk, error)
+            raise
+        return Request(tensors, parameters, context, theirs.request_id(), chunk)
+
+    def _watch_for_cancel(
+        self, task: asyncio.Task[None], sender: pb_utils.InferenceResponseSender
+    ) -> None:
+        self._cancellable[task] = _Waiting(sender, time.monotonic())
+        if self._next_poll is None:
+            self._next_poll = task.get_loop().call_later(_CANCEL_POLL_SECONDS, self._poll_cancels)
+
+    def _poll_cancels(self) -> None:
+        """Each request that is asked about goes to the back of the line."""
+        now, self._next_poll = time.monotonic(), None
+        for task, (sender, since) in list(islice(self._cancellable.items(), _MOST_POLLED)):
+            if now < since + _CANCEL_POLL_SECONDS:
+                break
+            del self._cancellable[task]
+            if sender.is_cancelled():
+                task.cancel()
+            else:
+                self._cancellable[task] = _Waiting(sender, now)
+        if self._cancellable:
+            loop = asyncio.get_running_loop()
+            self._next_poll = loop.call_later(_CANCEL_POLL_SECONDS, self._poll_cancels)

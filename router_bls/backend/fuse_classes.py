@@ -19,12 +19,20 @@ _TOP_K = 5
 
 
 class FuseClasses(Stage):
-    """From `ANSWERS` and `REPORT` to `RESULT`. The config's `scores` names the output to fuse."""
+    """A model that fuses the classifiers which a router chose, into labels for each row.
+
+    It takes `ANSWERS` and `REPORT`, and gives `RESULT`. In its config, the parameter `scores` names
+    the output to fuse, and `logits` says whether to take its softmax first.
+    """
 
     rules: ClassVar[Mapping[str, Rule]] = RULES
-    """The first is the default."""
+    """What the request parameter `fusion` may name. The first is the default.
+
+    A rule takes each model's `Scores` for a row, and returns the fused ones.
+    """
 
     def prepare(self) -> None:
+        """Read the config. A subclass that overrides this must call it."""
         self._output = self.instance.setting("scores")
         self._logits = self.instance.setting("logits") == "true"
         self._labels = cache(self.labels)
@@ -40,6 +48,7 @@ class FuseClasses(Stage):
         return None
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        """Fuse each row by the request's `fusion`, `top_k` and `threshold`."""
         rule = parameters.choice("fusion", self.rules)
         count = parameters.whole("top_k", 1, 1_000_000) or _TOP_K
         threshold = parameters.number("threshold") or 0
@@ -53,9 +62,9 @@ class FuseClasses(Stage):
         result = {"rows": rows, "routing": json.loads(inputs["REPORT"].item())}
         return {"RESULT": bytes_tensor(json.dumps(result, ensure_ascii=False).encode())}
 
-    def _opinions(self, answer: Answer, place: int) -> list[Scores]:
+    def _opinions(self, answer: Answer, index: int) -> list[Scores]:
         """One for each vector of scores: a non-batching model may give several in a row."""
-        values = np.atleast_1d(answer.output(self._output)[place]).astype(float)
+        values = np.atleast_1d(answer.output(self._output)[index]).astype(float)
         vectors = values.reshape(-1, values.shape[-1])
         vectors = softmax(vectors) if self._logits else vectors
         labels = self._labels(answer.model) or list(map(str, range(vectors.shape[1])))

@@ -1,13 +1,12 @@
 """What Triton tells a model instance about itself."""
 
 import json
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import triton_python_backend_utils as pb_utils
 
+from router_bls.triton.command_line import server_option
 from router_bls.triton.repository import Repository
 
 _DEFAULT_POOL = 32
@@ -21,7 +20,7 @@ class Instance:
         self.config = json.loads(args["model_config"])
         self.folder = Path(args["model_repository"]).absolute()
         self.version_folder = self.folder / args["model_version"]
-        self.repository = Repository(self.folder.parent, _server_option("--model-config-name"))
+        self.repository = Repository(self.folder.parent, server_option("--model-config-name"))
         on_gpu = args["model_instance_kind"] == "GPU"
         self.gpu = int(args["model_instance_device_id"]) if on_gpu else None
 
@@ -33,20 +32,11 @@ class Instance:
         pb_utils.Logger.log_warn(f"{self.name}: {message}")
 
 
-def call_places() -> int:
+def max_calls() -> int:
     """How many BLS calls an instance can have in flight and still send responses.
 
     Each call holds a thread of the backend's pool, whose size shows only on the server's
     command line.
     """
-    size = int(_server_option("python,thread-pool-size") or _DEFAULT_POOL)
+    size = int(server_option("python,thread-pool-size") or _DEFAULT_POOL)
     return max(1, size - _KEPT_FOR_RESPONSES)
-
-
-def _server_option(name: str) -> str | None:
-    try:
-        command = os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes())
-    except OSError:
-        return None
-    values: list[str] = re.findall(f"{name}[=\0]([^\0]+)", command)
-    return values[-1] if values else None

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 
 import triton_python_backend_utils as pb_utils
 
-from router_bls.routes.meter import COUNTERS, Series
+from router_bls.routes.meter import COUNTERS, Labels, Series
 
 GAUGES = {
     "breaker_state": "0 closed, 1 probing, 2 open",
     "routes_info": "1, labelled with the revision of the routes in use",
     "routes_broken": "1 while the routes file on disk is refused and an earlier one serves",
 }
+_KEPT_SECONDS = 15  # after its last count, so that a scrape sees the end of a removed series
 
 
 class Metrics:
@@ -23,51 +25,51 @@ class Metrics:
     """
 
     def __init__(self, router: str, worker: str) -> None:
-        labels = {"router": router, "worker": worker}
-        self._counters = _Families(COUNTERS, pb_utils.MetricFamily.COUNTER, labels)
-        self._gauges = _Families(GAUGES, pb_utils.MetricFamily.GAUGE, labels)
+        self._labels = {"router": router, "worker": worker}
+        self._metrics: dict[Series, _Metric] = {}
+        self._counted_at: dict[Series, float] = {}
         self._shown: Mapping[Series, float] = {}
 
     def add(self, counts: Mapping[Series, float]) -> None:
         for series, amount in counts.items():
-            self._counters[series].increment(amount)
+            if amount or series not in self._metrics:
+                self._metric(series).increment(amount)
+        self._counted_at.update(dict.fromkeys(counts, time.monotonic()))
+
+    def keep_only(self, is_current: Callable[[Labels], bool]) -> None:
+        """Drop the other counters, once they are still."""
+        long_ago = time.monotonic() - _KEPT_SECONDS
+        for series, counted_at in list(self._counted_at.items()):
+            if counted_at < long_ago and not is_current(series[1]):
+                del self._counted_at[series], self._metrics[series]
 
     def show(self, gauges: Mapping[Series, float]) -> None:
         """Make these the only gauges."""
-        if self._shown.keys() - gauges.keys():  # a series goes only with its whole family
-            self._gauges.clear()
-            self._shown = {}
         for series, value in gauges.items():
             if self._shown.get(series) != value:
-                self._gauges[series].set(value)
+                self._metric(series).set(value)
+        for series in self._shown.keys() - gauges.keys():
+            del self._metrics[series]
         self._shown = gauges
 
     def close(self) -> None:
-        self._counters.clear()
-        self._gauges.clear()
+        self._metrics.clear()
 
-
-class _Families:
-    """Triton's metric objects, made on first use."""
-
-    def __init__(
-        self, descriptions: Mapping[str, str], kind: int, labels: Mapping[str, str]
-    ) -> None:
-        self._descriptions, self._kind, self._labels = descriptions, kind, labels
-        self._families: dict[str, pb_utils.MetricFamily] = {}
-        self._metrics: dict[Series, pb_utils._Metric] = {}
-
-    def __getitem__(self, series: Series) -> pb_utils._Metric:
-        name, labels = series
-        if name not in self._families:
-            description = self._descriptions[name]
-            self._families[name] = pb_utils.MetricFamily(
-                f"router_bls_{name}", description, self._kind
-            )
+    def _metric(self, series: Series) -> pb_utils._Metric:
         if series not in self._metrics:
-            self._metrics[series] = self._families[name].Metric({**self._labels, **dict(labels)})
-        return self._metrics[series]
+            name, labels = series
+            self._metrics[series] = _Metric(name, {**self._labels, **dict(labels)})
+        return self._metrics[series].metric
 
-    def clear(self) -> None:
-        self._metrics.clear()  # Triton wants each metric gone before its family
-        self._families.clear()
+
+class _Metric:
+    """Triton deletes a series only with the family object that made it, so each has its own."""
+
+    def __init__(self, name: str, labels: Mapping[str, str]) -> None:
+        kinds = pb_utils.MetricFamily
+        kind, described = (kinds.GAUGE, GAUGES) if name in GAUGES else (kinds.COUNTER, COUNTERS)
+        self._family = pb_utils.MetricFamily(f"router_bls_{name}", described[name], kind)
+        self.metric = self._family.Metric(labels)
+
+    def __del__(self) -> None:
+        vars(self).pop("metric", None)  # Triton wants it gone before its family

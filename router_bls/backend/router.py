@@ -1,72 +1,119 @@
 """The router as a Triton model."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import triton_python_backend_utils as pb_utils
 
+from router_bls.backend.catalogue import Catalogue
 from router_bls.backend.deferred import Deferred
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import BlsTransport
+from router_bls.protocol.context import Context
+from router_bls.protocol.errors import RouterError
 from router_bls.protocol.limits import limits
+from router_bls.protocol.parameters import Value
+from router_bls.protocol.request import Chunk, Request
 from router_bls.protocol.tensors import Tensors, as_one_row, size_of
 from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.file.live import POLL_SECONDS
 from router_bls.routes.file.router import live_routes
 from router_bls.routes.guards.admission import Admission
-from router_bls.routes.job import Request
+from router_bls.routes.job import Record, Services
 from router_bls.routes.meter import Series
 from router_bls.routes.outputs import Outputs
+from router_bls.routes.series import CurrentSeries
 from router_bls.routes.sessions import Sessions
 
 
 class Router(Deferred):
-    """Its config says which outputs it has, and by a sequence batcher that it keeps sessions."""
+    """A model that answers each request by calling the models that its routes file names.
+
+    Subclass it as `TritonPythonModel`, with nothing added. The routes file is `NAME.routes.yaml`,
+    beside the model's folder. The config says which outputs it has and, by a sequence batcher, that
+    it keeps sessions. `router-bls new` writes all three.
+    """
 
     def prepare(self) -> None:
+        """Read the routes. A file with a mistake in it fails the load."""
         name, config = self.instance.model, self.instance.config
-        repository = self.instance.repository
-        self._whole = self.instance.setting("rows") == "none"
-        self._routes = live_routes(repository, name)
-        self._transport = BlsTransport(name, repository, whole=self._whole)
-        self._dispatcher = Dispatcher(self._transport, self.places)
+        self._single_row = self.instance.setting("rows") == "none"
+        self._routes = live_routes(self.instance.repository, name)
+        self._catalogue = Catalogue(self.instance.repository)
+        transport = BlsTransport(self._catalogue, self._passed_on, single_row=self._single_row)
+        self._services = Services(Dispatcher(transport, self.max_calls))
         self._admission = Admission(limits().router_requests, limits().admitted_bytes)
-        batcher = config.get("sequence_batching", {})
-        seats = batcher.get("oldest", {}).get("max_candidate_sequences", config["max_batch_size"])
-        self._sessions = Sessions(max(1, seats), self._dispatcher)
-        self._outputs = Outputs(config, self.instance.setting("fill"), whole=self._whole)
+        oldest = config.get("sequence_batching", {}).get("oldest", {})
+        max_sessions = oldest.get("max_candidate_sequences", config["max_batch_size"])
+        self._sessions = Sessions(max(1, max_sessions), self._services)
+        self._outputs = Outputs(config, self.instance.setting("fill"), single_row=self._single_row)
         self._metrics = Metrics(name, f"{self.instance.name}/{os.getpid()}")
-        self._publish()
+        self._series = CurrentSeries(self._routes.table)
+        self._keep_house()
         self._ticker = Ticker(POLL_SECONDS, self._keep_house)
 
-    async def answer(self, request: Request, wanted: set[str]) -> Tensors:
-        self._transport.refuse_loop(request.parameters)
-        if self._whole:
-            request = replace(request, tensors=as_one_row(request.tensors))
-        table = self._routes.table
+    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
+        """Plan the request, admit it, run its routes, and turn their answers into outputs."""
+        self._refuse_loop(request.context)
+        if self._single_row:
+            request.tensors = as_one_row(request.tensors)
+        table, asked = self._routes.table, self._outputs.wanted(wanted)
+        record = Record(calls=[] if asked.report else None)
         if request.chunk:  # the router's own sequence batcher bounds these
-            routed = await self._sessions.run(request, request.chunk, table)
+            routed = await self._sessions.run(request, request.chunk, table, record, asked.needs)
         else:
             plan = table.plan(request.parameters)
-            with self._admission.of(frozenset(plan.names), size_of(request.tensors)):
-                routed = await plan.run(request, self._dispatcher)
-        return self._outputs.of(routed, request.count_rows(), wanted)
+            with self._admission.of(plan.models, size_of(request.tensors)):
+                routed = await plan.run(request, self._services, record, asked.needs)
+        return self._outputs.of(routed, asked)
+
+    def refused(self, chunk: Chunk, error: RouterError) -> None:
+        """Fail the chunk's session."""
+        self._sessions.refused(chunk, error)
 
     def finalize(self) -> None:
+        """Called by Triton."""
         self._ticker.stop()
         self._metrics.close()
 
+    def _refuse_loop(self, context: Context) -> None:
+        """Catches the loops that no config shows, such as two routers that name each other."""
+        if self.instance.model in context.via:
+            way = " -> ".join([*context.via, self.instance.model])
+            raise RouterError(f"the routes lead back into a router: {way}")
+
+    def _passed_on(self, request: Request) -> Mapping[str, Value]:
+        context = replace(request.context, via=(*request.context.via, self.instance.model))
+        # The choice of models was for this router; another one has names of its own.
+        return request.parameters.passed_on(context, "models", "need")
+
     def _keep_house(self) -> None:
-        self._transport.refresh()
         if self._routes.poll():
-            where = f"{self.instance.name}: {self._routes.path.name}"
-            serving = f"serving revision {self._routes.table.revision}"
-            if problem := self._routes.problem:
-                pb_utils.Logger.log_error(f"{where} is refused, still {serving}: {problem}")
-            else:
-                pb_utils.Logger.log_info(f"{where}: {serving}")
+            self._series = CurrentSeries(self._routes.table)
+            self._log_routes()
+        self._follow_models()
         self._publish()
+
+    def _log_routes(self) -> None:
+        where = f"{self.instance.name}: {self._routes.path.name}"
+        serving = f"serving revision {self._routes.table.revision}"
+        if problem := self._routes.problem:
+            pb_utils.Logger.log_error(f"{where} is refused, still {serving}: {problem}")
+        else:
+            pb_utils.Logger.log_info(f"{where}: {serving}")
+
+    def _follow_models(self) -> None:
+        models, dispatcher = self._routes.table.models, self._services.dispatcher
+        died, reloaded = self._catalogue.refresh(models)
+        for model in (models | died | reloaded) if died or reloaded else ():
+            members = self._catalogue.members(model)
+            if members & died:
+                self.on_loop(partial(dispatcher.died, model, min(members & died)))
+            if members & reloaded:
+                self.on_loop(partial(dispatcher.reloaded, model))
 
     def _publish(self) -> None:
         table = self._routes.table
@@ -76,7 +123,11 @@ class Router(Deferred):
         }
         for route, target in table.targets:
             labels = ("route", route), ("model", target.model), ("version", target.version_name)
-            series = "breaker_state", labels
-            gauges[series] = max(gauges.get(series, 0), self._dispatcher.breaker(target).state)
+            series, state = (
+                ("breaker_state", labels),
+                self._services.dispatcher.breaker(target).state,
+            )
+            gauges[series] = max(gauges.get(series, 0), state)
         self._metrics.show(gauges)
-        self._metrics.add(self._dispatcher.meter.drain())
+        self._metrics.add(self._services.meter.drain())
+        self._metrics.keep_only(self._series.has)

@@ -17,9 +17,10 @@ State = TypeVar("State")
 
 
 class SessionStage(Loaded, Generic[State]):
-    """Keeps a state for each slot. The config needs the controls START, READY and END.
+    """A model that keeps a state for each session. Write `prepare`, `begin` and `step`.
 
-    A request's place in an execution is its slot. Triton fills idle slots with requests whose
+    Its config needs the `direct` sequence strategy, with controls named START, READY and END. A
+    request's index in an execution is its slot. Triton fills idle slots with requests whose
     READY is false.
     """
 
@@ -29,6 +30,7 @@ class SessionStage(Loaded, Generic[State]):
     def execute(
         self, requests: Sequence[pb_utils.InferenceRequest]
     ) -> list[pb_utils.InferenceResponse]:
+        """Called by Triton."""
         return [self._respond(slot, request) for slot, request in enumerate(requests)]
 
     @abstractmethod

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,9 +22,13 @@ Work = TypeVar("Work")
 
 
 class Loaded(ABC):
-    """A model with something to load."""
+    """What the bases of models share."""
+
+    instance: Instance
+    """What Triton has told this instance, such as `setting(name)` for the config's parameters."""
 
     def initialize(self, args: Mapping[str, str]) -> None:
+        """Called by Triton. Override `prepare` instead."""
         self.instance = Instance(args)
         with wire.loading():
             self.prepare()
@@ -44,11 +47,16 @@ class Loaded(ABC):
 
 
 class BatchStage(Loaded, Generic[Work]):
-    """Checks each request alone, then computes on the good ones together."""
+    """A model that checks each request alone, then computes on the good ones together.
+
+    Write `prepare`, `accept` and `process_all`. Raise `BadInput` when the caller is at fault. Any
+    other exception goes to the server's log, and the caller is told only that the model failed.
+    """
 
     def execute(
         self, requests: Sequence[pb_utils.InferenceRequest]
     ) -> list[pb_utils.InferenceResponse]:
+        """Called by Triton."""
         responses, accepted = {}, {}
         for index, request in enumerate(requests):
             try:
@@ -64,25 +72,36 @@ class BatchStage(Loaded, Generic[Work]):
         return [responses[index] for index in range(len(requests))]
 
     @abstractmethod
-    def accept(self, inputs: Tensors, parameters: Parameters) -> Work: ...
+    def accept(self, inputs: Tensors, parameters: Parameters) -> Work:
+        """Check one request, and return what `process_all` needs of it.
+
+        An exception fails this request alone.
+        """
 
     @abstractmethod
-    def process_all(self, accepted: Sequence[Work]) -> Sequence[Tensors]: ...
+    def process_all(self, accepted: Sequence[Work]) -> Sequence[Tensors]:
+        """Return the outputs of each accepted request, in order. An exception fails all of them."""
 
     def skip_if_late(self, parameters: Parameters) -> None:
         """Spend nothing on a request whose caller can no longer use the answer."""
-        if time.monotonic() > parameters.inherited_due():
+        if parameters.context and parameters.context.time_left() < 0:
             raise Late(f"the request's deadline passed before {self.instance.model!r} could start")
 
 
 class Stage(BatchStage[Tensors]):
-    """Computes on one request at a time."""
+    """A model that computes on one request at a time. Write `prepare` and `process`."""
 
     @abstractmethod
-    def process(self, inputs: Tensors, parameters: Parameters) -> Tensors: ...
+    def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        """Return one request's outputs. An exception fails this request alone.
+
+        Raise `BadInput` when the caller is at fault.
+        """
 
     def accept(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        """Does all the work, by `process`."""
         return self.process(inputs, parameters)
 
     def process_all(self, accepted: Sequence[Tensors]) -> Sequence[Tensors]:
+        """Has nothing left to do."""
         return accepted

@@ -14,7 +14,7 @@ from router_bls.protocol.tensors import Tensors
 
 
 class ThreadedStage(Stage):
-    """Long requests take turns on a thread of their own, so `process` must be safe beside itself.
+    """Long requests take turns on a second thread, so `process` must be safe beside itself.
 
     A second instance would do the same for the price of a second copy of the model. The model must
     not batch, and Triton's timings leave out the long requests.

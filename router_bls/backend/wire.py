@@ -12,8 +12,8 @@ import triton_python_backend_utils as pb_utils
 from router_bls.backend.conversion import to_array, to_tensor
 from router_bls.protocol.errors import BadInput, RouterError, SetupError, Unavailable, from_message
 from router_bls.protocol.parameters import Parameters, Value
+from router_bls.protocol.request import Chunk
 from router_bls.protocol.tensors import Tensors
-from router_bls.routes.job import Chunk
 
 
 def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:
@@ -22,7 +22,7 @@ def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:
 
 def parameters_of(request: pb_utils.InferenceRequest) -> Parameters:
     try:
-        return Parameters(json.loads(request.parameters())).within_limits()
+        return Parameters.received(json.loads(request.parameters()))
     except ValueError:
         raise BadInput("the request's parameters are not UTF-8 text or finite numbers") from None
 
@@ -34,6 +34,15 @@ def chunk_of(request: pb_utils.InferenceRequest) -> Chunk:
 
 def success(outputs: Tensors) -> pb_utils.InferenceResponse:
     return pb_utils.InferenceResponse(_tensors(outputs))
+
+
+def respond(sender: pb_utils.InferenceResponseSender, outcome: Tensors | Exception) -> None:
+    """Send a request's one response."""
+    try:
+        response = failure(outcome) if isinstance(outcome, Exception) else success(outcome)
+    except Exception as error:
+        response = failure(error)
+    sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
 
 def failure(error: Exception) -> pb_utils.InferenceResponse:

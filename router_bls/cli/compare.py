@@ -28,6 +28,7 @@ from router_bls.ocr.compare.labels import LabelledPage, is_page, labelled_pages
 from router_bls.ocr.compare.report import report
 from router_bls.ocr.compare.study import Case, summary
 from router_bls.ocr.compare.sweep import Sweep, sweep
+from router_bls.ocr.probe import refuses_options
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.file.live import read_routes
 from router_bls.routes.file.load import revision_of
@@ -102,7 +103,7 @@ def _cases(
                 # The two take turns to go first.
                 yield Case.read(client, file, labels.get(file), contenders, b_first=number % 2 == 1)
             except (BadInput, OSError) as error:
-                if str(error).startswith("parameter "):  # which would be so for every file
+                if any(refuses_options(client, models=each.models) for each in contenders):
                     raise
                 stderr.print(f"router-bls: {shown(file)}: {getattr(error, 'strerror', error)}")
 

@@ -12,7 +12,7 @@ from router_bls.cli.install import needs_full_install
 from router_bls.client import Result
 from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
-from router_bls.client.session import infer_inputs
+from router_bls.client.requests import infer_inputs
 from router_bls.protocol.errors import RouterError, SetupError, quoted
 from router_bls.protocol.tensors import bytes_tensor
 from router_bls.tools.tuning.samples import read_samples

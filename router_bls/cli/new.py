@@ -17,8 +17,10 @@ from router_bls.cli.common import (
 )
 from router_bls.cli.remote import Remote
 from router_bls.protocol.errors import SetupError, quoted
+from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.parameters import split_names
-from router_bls.routes.outputs import ANSWERS, REPORT, apart
+from router_bls.protocol.report import REPORT
+from router_bls.routes.outputs import prefixed
 from router_bls.tools.scaffold import files
 from router_bls.tools.scaffold.pipeline import draft_fusion, draft_pipeline
 from router_bls.tools.scaffold.router import draft_router
@@ -61,7 +63,7 @@ def new(
         for stage in (preprocess, postprocess)
     )
     needs = {tensor.name for tensor in after.inputs} if after else set()
-    separate = {apart(t.name, output) for t in targets for output in t.config.outputs}
+    separate = {prefixed(t.name, output) for t in targets for output in t.config.outputs}
     if needs & separate:  # an ensemble step waits for all of its inputs
         fill = fill or "0"
     router = draft_router(name, targets, fill, packed=bool(fuse) or ANSWERS in needs)

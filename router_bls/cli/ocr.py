@@ -27,6 +27,7 @@ from router_bls.client import Client, Options, Result
 from router_bls.client.connection import Address
 from router_bls.client.failures import Unreachable
 from router_bls.ocr.draw import draw_boxes
+from router_bls.ocr.probe import refuses_options
 from router_bls.protocol.errors import BadInput, RouterError
 from router_bls.protocol.limits import limits
 from router_bls.protocol.parameters import Parameters
@@ -81,7 +82,9 @@ def ocr(
                 if draw:
                     _save_drawing(file, result, draw)
             except (RouterError, OSError) as error:
-                if isinstance(error, Unreachable) or _blames_options(error):
+                if isinstance(error, Unreachable | BrokenPipeError) or (
+                    isinstance(error, BadInput) and refuses_options(client, models=models)
+                ):
                     raise  # every file would fail the same way
                 failed = True
                 cause = error.strerror if isinstance(error, OSError) else str(error)
@@ -123,12 +126,6 @@ def _read_ahead(
 def _read(client: Client, file: Path, options: Options) -> Result:
     limits().check("file_bytes", file.stat().st_size, "the file", "bytes")  # before it is in memory
     return client.ocr(file, **options)
-
-
-def _blames_options(error: Exception) -> bool:
-    if isinstance(error, BrokenPipeError):
-        return True
-    return isinstance(error, BadInput) and str(error).startswith("parameter ")
 
 
 def _show(file: Path, result: Result, *, as_json: bool, titled: bool) -> None:

@@ -53,14 +53,14 @@ class RoutesFile:
         self.router = router = router or _only_router(repository)
         self.path = repository.routes_file(router, file)
         self._as_json = as_json
-        self._objections = [no_loop(router, repository.configs())]
+        self._checks = [no_loop(router, repository.configs())]
         if address:
             remote = Remote(address)
-            self._objections += [no_loop(router, remote.configs), remote.lacks]
+            self._checks += [no_loop(router, remote.configs), remote.lacks]
 
     def checked(self, data: bytes, source: object) -> Table:
         try:
-            return load(data, *self._objections)
+            return load(data, *self._checks)
         except RoutesError as error:
             if self._as_json:
                 print_json({"ok": False, "mistakes": list(map(vars, error.mistakes))})

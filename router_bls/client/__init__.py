@@ -1,9 +1,11 @@
 """A small typed client, over gRPC. A stock `tritonclient` works as well."""
 
-from router_bls.client.clients import AsyncClient, Client, Options, RouteOptions
-from router_bls.client.result import Call, Line, Page, Reading, Result, Routing
+from router_bls.client.clients import AsyncClient, Client
+from router_bls.client.requests import Options, RouteOptions
+from router_bls.client.result import Line, Page, Reading, Reply, Result
 from router_bls.client.session import AsyncSession, Session
 from router_bls.protocol.errors import BadInput, RouterError, Unavailable
+from router_bls.protocol.report import Call, Routing
 
 __all__ = [
     "AsyncClient",
@@ -15,6 +17,7 @@ __all__ = [
     "Options",
     "Page",
     "Reading",
+    "Reply",
     "Result",
     "RouteOptions",
     "RouterError",

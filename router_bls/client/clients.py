@@ -1,57 +1,26 @@
 """The sync and async clients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict
 
 from typing_extensions import Self, Unpack
 
+from router_bls.client import requests
 from router_bls.client.connection import Address, AsyncConnection, Connection
-from router_bls.client.result import Result
-from router_bls.client.session import AsyncSession, Chunks, Session, infer_inputs
-from router_bls.protocol.tensors import bytes_tensor
+from router_bls.client.requests import Options, RouteOptions
+from router_bls.client.result import Reply, Result
+from router_bls.client.session import AsyncSession, Chunks, Session
+from router_bls.protocol.tensors import Tensors
 
 
-class RouteOptions(TypedDict, total=False):
-    """The request parameters. `parameters` holds any others, such as one that a switch reads."""
+class Client:
+    """A connection to a server's gRPC address, which is safe to share between threads.
 
-    models: str | Sequence[str] | None
-    routing_key: str | None
-    deadline_ms: int | None
-    need: int | None
-    parameters: Mapping[str, str | int | float | bool]
-    request_id: str
+    `timeout` is the most seconds to wait for any answer, and the server stops work by then too.
+    `token` opens a server that needs one. `tls` is true, or the file of certificates to trust.
 
-
-class Options(RouteOptions, total=False):
-    min_confidence: float | None
-    fusion: Literal["best", "vote", "first"] | None
-    candidates: bool | None
-    cache: bool | None
-
-
-class _Base:
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-
-    def _request(self, image: bytes | Path, options: Options) -> dict[str, Any]:
-        data = image if isinstance(image, bytes) else Path(image).read_bytes()
-        inputs = infer_inputs({"IMAGE": bytes_tensor(data)})
-        return {"model_name": "ocr", "inputs": inputs, **self._arguments(options)}
-
-    def _arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        given = {name: value for name, value in options.items() if value is not None}
-        request_id, others = given.pop("request_id", ""), given.pop("parameters", {})
-        if not isinstance(given.get("models", ""), str):
-            given["models"] = ",".join(given["models"])
-        parameters = {**others, **given}
-        return {"parameters": parameters, "request_id": request_id, "client_timeout": self._timeout}
-
-
-class Client(_Base):
-    """Safe to share between threads. `timeout` is the most seconds to wait for any answer.
-
-    `tls` is true, or the file of certificates to trust.
+    Every call raises `BadInput` if the request is at fault, `Unavailable` if it may succeed later,
+    and otherwise their base `RouterError`.
     """
 
     def __init__(
@@ -62,19 +31,41 @@ class Client(_Base):
         token: str | None = None,
         tls: bool | Path = False,
     ) -> None:
-        super().__init__(timeout)
+        self._timeout = timeout
         self._connection = Connection(Address(url, token, tls))
 
+    def infer(
+        self,
+        model: str,
+        inputs: Tensors,
+        *,
+        outputs: Sequence[str] | None = None,
+        report: bool = True,
+        **options: Unpack[RouteOptions],
+    ) -> Reply:
+        """Send numpy arrays to a router or a pipeline, and get its outputs with its report.
+
+        With no `outputs`, all of them come back. With some, the report is asked for too, unless
+        `report` is false, as it must be for a model that has no `REPORT` output.
+        """
+        request = requests.infer_request(model, inputs, outputs, report=report)
+        arguments = requests.arguments(options, self._timeout)
+        return requests.reply_of(self._connection.infer(**request, **arguments))
+
     def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
-        return _result(self._connection.infer(**self._request(image, options)))
+        """Read an image or a PDF, given as its bytes or its path."""
+        request, arguments = requests.ocr_request(image), requests.arguments(options, self._timeout)
+        return requests.result_of(self._connection.infer(**request, **arguments))
 
     def session(
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> Session:
         """A session with a router of stateful models. Use it in a `with` block."""
-        return Session(self._connection, Chunks(model, session_id, self._arguments(options)))
+        arguments = requests.arguments(options, self._timeout)
+        return Session(self._connection, Chunks(model, session_id, arguments))
 
     def close(self) -> None:
+        """End the connection, as leaving a `with` block does."""
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -84,7 +75,7 @@ class Client(_Base):
         self.close()
 
 
-class AsyncClient(_Base):
+class AsyncClient:
     """`Client` for asyncio. Make it inside the event loop that will use it."""
 
     def __init__(
@@ -95,20 +86,37 @@ class AsyncClient(_Base):
         token: str | None = None,
         tls: bool | Path = False,
     ) -> None:
-        super().__init__(timeout)
+        self._timeout = timeout
         self._connection = AsyncConnection(Address(url, token, tls))
 
+    async def infer(
+        self,
+        model: str,
+        inputs: Tensors,
+        *,
+        outputs: Sequence[str] | None = None,
+        report: bool = True,
+        **options: Unpack[RouteOptions],
+    ) -> Reply:
+        """As `Client.infer`. Cancelling it cancels the request."""
+        request = requests.infer_request(model, inputs, outputs, report=report)
+        arguments = requests.arguments(options, self._timeout)
+        return requests.reply_of(await self._connection.infer(**request, **arguments))
+
     async def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
-        return _result(await self._connection.infer(**self._request(image, options)))
+        """As `Client.ocr`. Cancelling it cancels the request."""
+        request, arguments = requests.ocr_request(image), requests.arguments(options, self._timeout)
+        return requests.result_of(await self._connection.infer(**request, **arguments))
 
     def session(
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> AsyncSession:
         """A session with a router of stateful models. Use it in an `async with` block."""
-        chunks = Chunks(model, session_id, self._arguments(options))
-        return AsyncSession(self._connection, chunks)
+        arguments = requests.arguments(options, self._timeout)
+        return AsyncSession(self._connection, Chunks(model, session_id, arguments))
 
     async def close(self) -> None:
+        """End the connection, as leaving an `async with` block does."""
         await self._connection.triton.close()
 
     async def __aenter__(self) -> Self:
@@ -116,7 +124,3 @@ class AsyncClient(_Base):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-
-def _result(response: Any) -> Result:
-    return Result.model_validate_json(response.as_numpy("RESULT")[0])

@@ -1,48 +1,67 @@
-"""An OCR result, typed."""
+"""What the client's calls return."""
+
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from router_bls.protocol.report import Routing
+from router_bls.protocol.tensors import Array, Tensors
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What `Client.infer` returns. `reply["Y"]` is short for `reply.outputs["Y"]`."""
+
+    outputs: Tensors
+    """The output tensors by name, less `REPORT`."""
+    routing: Routing | None
+    """The router's report, if the model has a `REPORT` output and it was asked for."""
+
+    def __getitem__(self, name: str) -> Array:
+        return self.outputs[name]
+
 
 class Reading(BaseModel, frozen=True):
+    """What one model read on one line."""
+
     text: str
+    """In logical order, whichever way the script runs."""
     confidence: float
+    """How sure the model was, from 0 to 1."""
     model: str
+    """The recogniser that read it."""
     version: str
+    """The version that the route pins, or `latest`."""
 
 
 class Line(Reading, frozen=True):
+    """A line of a page, with the reading that won."""
+
     box: list[tuple[int, int]]
+    """Four corners, clockwise from the top left, in pixels of the page as a viewer shows it."""
     candidates: list[Reading] = []
+    """Every model's reading, if the request asked for `candidates`."""
 
 
 class Page(BaseModel, frozen=True):
+    """One page of a file."""
+
     width: int
+    """In pixels."""
     height: int
+    """In pixels."""
     dpi: float | None = None
+    """For a PDF, the resolution that the sizes and boxes are in."""
     lines: list[Line]
-
-
-class Call(BaseModel, frozen=True):
-    page: int
-    route: str
-    arm: str | None = None
-    model: str
-    version: str
-    rows: int
-    status: str
-    error: str | None = None
-    start_ms: float
-    ms: float
-
-
-class Routing(BaseModel, frozen=True):
-    revision: str
-    partial: bool
-    arms: dict[str, str] = {}
-    calls: list[Call]
+    """In reading order. A blank page has none."""
 
 
 class Result(BaseModel, frozen=True):
+    """What `Client.ocr` returns."""
+
     text: str
+    """Every line in reading order, with an empty line between pages."""
     pages: list[Page]
+    """In the file's order."""
     routing: Routing
+    """Who was asked, and how each call went."""

@@ -5,23 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-import tritonclient.grpc as grpc
-from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+from tritonclient.utils import InferenceServerException
 from typing_extensions import Self
 
 from router_bls.client.connection import AsyncConnection, Connection
+from router_bls.client.requests import infer_inputs, outputs_of
 from router_bls.protocol.errors import BadInput, NoSession, RouterError
-from router_bls.protocol.tensors import Tensors, numpy_type
-
-
-def infer_inputs(tensors: Tensors) -> list[Any]:
-    return [
-        grpc.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(
-            array
-        )
-        for name, array in tensors.items()
-    ]
+from router_bls.protocol.tensors import Tensors, blank, numpy_type
 
 
 class Chunks:
@@ -53,28 +43,31 @@ class Chunks:
 
     def closing(self, metadata: Any) -> dict[str, Any]:
         """Triton ends a session only with a chunk. This one is empty where sizes may vary."""
-        blank = {}
+        blanks = {}
         for declared in metadata.inputs:
             if declared.name in (self._sent or ()):
-                shape, kind = (
-                    [max(0, size) for size in declared.shape],
-                    numpy_type(declared.datatype),
-                )
+                shape = [max(0, size) for size in declared.shape]
                 if len(shape) > 1:
                     shape[0] = shape[0] or 1  # a batch cannot be empty
-                blank[declared.name] = np.full(shape, b"" if kind.kind == "O" else 0, kind)
-        return self.next(blank, last=True)
+                blanks[declared.name] = blank(shape, numpy_type(declared.datatype))
+        return self.next(blanks, last=True)
 
 
 class Session:
-    """Leaving the block frees the session's slot, if no chunk was marked `last`."""
+    """A series of chunks that one stateful model answers in order, from `Client.session`.
+
+    Leaving its `with` block frees the session's slot, if no chunk was marked `last`.
+    """
+
+    id: int | str
+    """Triton's sequence id for it."""
 
     def __init__(self, connection: Connection, chunks: Chunks) -> None:
         self._connection, self._chunks, self.id = connection, chunks, chunks.id
 
     def send(self, tensors: Tensors, *, last: bool = False) -> Tensors:
-        """The outputs for one chunk."""
-        return _outputs(self._connection.infer(**self._chunks.next(tensors, last=last)))
+        """Send one chunk, and return its outputs. After the `last`, no more are taken."""
+        return outputs_of(self._connection.infer(**self._chunks.next(tensors, last=last)))
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +86,8 @@ class AsyncSession:
         self._connection, self._chunks, self.id = connection, chunks, chunks.id
 
     async def send(self, tensors: Tensors, *, last: bool = False) -> Tensors:
-        return _outputs(await self._connection.infer(**self._chunks.next(tensors, last=last)))
+        """As `Session.send`."""
+        return outputs_of(await self._connection.infer(**self._chunks.next(tensors, last=last)))
 
     async def __aenter__(self) -> Self:
         return self
@@ -103,9 +97,3 @@ class AsyncSession:
             with suppress(InferenceServerException, RouterError):
                 metadata = await self._connection.ask("get_model_metadata", self._chunks.model)
                 await self._connection.infer(**self._chunks.closing(metadata))
-
-
-def _outputs(response: Any) -> Tensors:
-    return {
-        output.name: response.as_numpy(output.name) for output in response.get_response().outputs
-    }

@@ -1,86 +1,102 @@
-"""One request's file, read a few pages at a time and each the right way up."""
+"""How a file is read: a few pages at a time, and each the right way up.
+
+One pass over a page is the ensemble `ocr_page`, which has three stages:
+
+1. `ocr_preprocess` decodes the page, detects its lines and crops each (`preprocess_ensemble`);
+2. `ocr_router` gives the crops to the chosen recognisers (`ocr.networks`);
+3. `ocr_postprocess` picks one reading of each line and puts the lines in order
+   (`postprocess_ensemble`).
+
+If a page read badly, a few of its lines are tried upside down. If those read well, or the lines run
+down the page, it is turned and has a second pass.
+"""
 
 import asyncio
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from postprocess_ensemble.direction import Legibility
 from preprocess_ensemble.files import File
-from router_bls.ocr.pipeline import Calls
+from router_bls.ocr.pipeline import Pipeline
+from router_bls.ocr.records import PageChoice, Reading, legibility_of
 from router_bls.protocol.errors import RouterError
-from router_bls.protocol.limits import limits
 from router_bls.protocol.packing import unpack
-from router_bls.protocol.tensors import Array, Tensors, bytes_tensor
-from router_bls.routes.job import Request
+from router_bls.protocol.report import Call, Routing
+from router_bls.protocol.request import Request
+from router_bls.protocol.tensors import Array, bytes_tensor
+from router_bls.routes.plan import Plan
 
 _PAGES_AT_ONCE = 3  # enough to keep the stages busy
 _LARGE_FILE = 16_000_000  # each page in flight holds copies of the file
-_OUTPUTS = ("RESULT", "PAGES", "VERDICT", "DOUBTFUL")
+_BYTES_A_PIXEL = 3
 
-Result = dict[str, Any]
+
+class _Pass(NamedTuple):
+    reading: Reading
+    legibility: Legibility
+    doubtful_lines: Array
+    of_pages: int
 
 
 @dataclass(frozen=True)
 class Document:
     file: File
     request: Request
-    chosen: str
-    calls: Calls
-    page_model: str
-    router: str
+    plan: Plan
+    pipeline: Pipeline
 
-    async def read(self) -> bytes:
-        first, count = await self._page(1)
-        results = {1: first}
-        numbers = iter(range(2, count + 1))
-        lanes = min(count - 1, 1 if len(self.file.data) > _LARGE_FILE else _PAGES_AT_ONCE)
-        readers = [asyncio.create_task(self._pages(numbers, results)) for _ in range(lanes)]
+    async def read(self) -> Reading:
+        """A failure, or a cancel, stops the pages that have not been sent."""
+        first = await self._page(1)  # which tells how many there are
+        readings = {1: first.reading}
+        numbers = iter(range(2, first.of_pages + 1))
+        at_once = 1 if len(self.file.data) > _LARGE_FILE else _PAGES_AT_ONCE
+        count = min(first.of_pages - 1, at_once)
+        readers = [asyncio.create_task(self._pages(numbers, readings)) for _ in range(count)]
         try:
             await asyncio.gather(*readers)
         finally:
             for reader in readers:
                 reader.cancel()
-        joined = _joined([results[number] for number in sorted(results)])
-        return json.dumps(joined, ensure_ascii=False).encode()
+        return _joined([readings[number] for number in sorted(readings)])
 
-    async def _pages(self, numbers: Iterator[int], results: dict[int, Result]) -> None:
+    async def _pages(self, numbers: Iterator[int], readings: dict[int, Reading]) -> None:
         for number in numbers:
             try:
-                results[number], _ = await self._page(number)
+                readings[number] = (await self._page(number)).reading
             except RouterError as error:
                 raise type(error)(f"page {number}: {error}") from None
 
-    async def _page(self, number: int) -> tuple[Result, int]:
+    async def _page(self, number: int) -> _Pass:
         """An upright page that reads well costs one pass, as if no other way were tried."""
-        result, legibility, outputs = await self._pass(number, 0)
-        flipped, calls = await self._flipped(outputs["DOUBTFUL"])
-        calls = [*result["routing"]["calls"], *({"page": number, **call} for call in calls)]
-        if turns := legibility.quarter_turns(flipped):
-            turned, second, _ = await self._pass(number, turns)
-            calls += turned["routing"]["calls"]
-            result = turned if legibility.yields_to(second) and turned["text"] else result
-        result["routing"]["calls"] = calls
-        return result, outputs["PAGES"].item()
+        best = first = await self._pass(PageChoice(number, 0))
+        flipped_sureness, trials = await self._upside_down(first.doubtful_lines, number)
+        calls = first.reading.routing.calls + trials
+        if turns := first.legibility.quarter_turns(flipped_sureness):
+            turned = await self._pass(PageChoice(number, turns))
+            calls += turned.reading.routing.calls
+            if first.legibility.yields_to(turned.legibility) and turned.reading.text:
+                best = turned
+        best.reading.routing = best.reading.routing.model_copy(update={"calls": calls})
+        return best
 
-    async def _pass(self, number: int, turns: int) -> tuple[Result, Legibility, Tensors]:
-        inputs = {
-            "IMAGE": bytes_tensor(self.file.data),
-            "PAGE": np.array([number, turns], np.int32),
-        }
-        # There is room for two of the largest pages. A pixel is three bytes.
-        share = (self.file.pixels + len(self.file.data) / 3) / (2 * limits().pixels)
+    async def _pass(self, choice: PageChoice) -> _Pass:
+        inputs = {"IMAGE": bytes_tensor(self.file.data), "PAGE": choice.tensor()}
+        pixels = self.file.pixels + len(self.file.data) / _BYTES_A_PIXEL
         request = replace(self.request, tensors=inputs)
-        outputs = await self.calls.call(self.page_model, request, _OUTPUTS, self.chosen, share)
-        sureness, runs_down, is_ideographic = outputs["VERDICT"].tolist()
-        legibility = Legibility(sureness, bool(runs_down), bool(is_ideographic))
-        return json.loads(outputs["RESULT"].item()), legibility, outputs
+        outputs = await self.pipeline.read_page(request, self.plan, pixels)
+        return _Pass(
+            Reading.model_validate_json(outputs["RESULT"].item()),
+            legibility_of(outputs["VERDICT"]),
+            outputs["DOUBTFUL"],
+            outputs["PAGES"].item(),
+        )
 
-    async def _flipped(self, lines: Array) -> tuple[float, list[Result]]:
-        """How surely the chosen models read these lines upside down, and their calls."""
+    async def _upside_down(self, lines: Array, page: int) -> tuple[float, list[Call]]:
+        """How surely the chosen models read these lines that way, and their calls."""
         if not len(lines):
             return 0, []
         inputs = {
@@ -89,30 +105,20 @@ class Document:
         }
         request = replace(self.request, tensors=inputs)
         try:
-            outputs = await self.calls.call(
-                self.router, request, ("ANSWERS", "REPORT"), self.chosen, 0
-            )
-        except (
-            RouterError
-        ):  # the page has been read, and a guess at a better way must not undo that
-            return 0, []
+            outputs = await self.pipeline.read_lines(request, self.plan)
+        except RouterError:
+            return 0, []  # the page has been read, and a guess at a better way must not undo that
         best = [
-            max(answer.output("CONFIDENCE").item(place) for answer, place in answers)
+            max(answer.output("CONFIDENCE").item(index) for answer, index in answers)
             for answers in unpack(outputs["ANSWERS"]).by_row().values()
         ]
-        return float(np.mean(best)), json.loads(outputs["REPORT"].item())["calls"]
+        report = Routing.model_validate_json(outputs["REPORT"].item())
+        return float(np.mean(best)), report.on_page(page).calls
 
 
-def _joined(results: list[Result]) -> Result:
-    routings = [result["routing"] for result in results]
-    arms = {name: arm for routing in routings for name, arm in routing.get("arms", {}).items()}
-    return {
-        "text": "\n\n".join(result["text"] for result in results if result["text"]),
-        "pages": [page for result in results for page in result["pages"]],
-        "routing": {
-            "revision": routings[0]["revision"],
-            "partial": any(routing["partial"] for routing in routings),
-            **({"arms": arms} if arms else {}),
-            "calls": [call for routing in routings for call in routing["calls"]],
-        },
-    }
+def _joined(readings: Sequence[Reading]) -> Reading:
+    return Reading(
+        text="\n\n".join(reading.text for reading in readings if reading.text),
+        pages=[page for reading in readings for page in reading.pages],
+        routing=Routing.joined([reading.routing for reading in readings]),
+    )

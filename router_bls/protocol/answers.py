@@ -3,37 +3,43 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.tensors import Array, Tensors
 
-if TYPE_CHECKING:
-    from router_bls.routes.route import Route
 
+class Origin(NamedTuple):
+    """The way by which a request reached a model."""
 
-class Source(NamedTuple):
-    """A route, with the name and arm under which a request reaches it."""
-
-    name: str
-    arm: str
-    route: "Route"
+    route: str
+    """The name that the caller chose."""
+    arm: str = ""
+    """The arm of the nearest split above."""
+    position: int = 0
+    """Which of the route's answers to a row this is. Only an `all` gives several."""
+    is_shadow: bool = False
 
 
 @dataclass(frozen=True)
 class Answer:
-    """One call's outputs. Entry `i` of each is about the request's row `rows[i]`."""
+    """What one call to one model gave. Entry `i` of each output is about the row `rows[i]`."""
 
     model: str
+    """The Triton model that answered."""
     version: str
+    """The version that the route pins, or `latest`."""
     rows: Array
+    """Ascending indices into the rows of the router's request."""
     outputs: Tensors
-    source: Source | None = None
+    """The model's outputs, by name."""
+    origin: Origin | None = None
     """Known only inside the router."""
 
     def output(self, name: str) -> Array:
+        """An output with one entry for each of `rows`. Any other raises `RouterError`."""
         if name not in self.outputs:
             has = ", ".join(self.outputs) or "none"
             raise RouterError(f"model {self.model!r} gave no output {name!r} (it gave: {has})")
@@ -42,6 +48,7 @@ class Answer:
         return self.outputs[name]
 
     def keep(self, mask: Array) -> "Answer":
+        """The part of it that is about the rows where `mask` is true."""
         if mask.all():
             return self
         outputs = {name: self.output(name)[mask] for name in self.outputs}
@@ -50,7 +57,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Answers:
-    """A route's answers, in the order in which it names their models."""
+    """A route's answers, in the order in which it names their models. Iterate to get each."""
 
     parts: tuple[Answer, ...] = ()
     partial: bool = False
@@ -61,18 +68,20 @@ class Answers:
 
     @classmethod
     def of(cls, several: Iterable["Answers"], *, partial: bool = False) -> "Answers":
+        """All of these, one after the other."""
         each = list(several)
         parts = tuple(part for answers in each for part in answers)
         return cls(parts, partial or any(answers.partial for answers in each))
 
     def without(self, rows: Array) -> "Answers":
+        """The same, less all that is about these rows."""
         masks = ((part, ~np.isin(part.rows, rows)) for part in self)
         return replace(self, parts=tuple(part.keep(mask) for part, mask in masks if mask.any()))
 
     def by_row(self) -> dict[int, list[tuple[Answer, int]]]:
-        """Each row's answers and its place in them, in row order. A model counts once a row."""
+        """Each row's answers and its index in them, in row order. A model counts once a row."""
         found: dict[int, dict[tuple[str, str], tuple[Answer, int]]] = defaultdict(dict)
         for part in self:
-            for place, row in enumerate(part.rows.tolist()):
-                found[row].setdefault((part.model, part.version), (part, place))
+            for index, row in enumerate(part.rows.tolist()):
+                found[row].setdefault((part.model, part.version), (part, index))
         return {row: list(found[row].values()) for row in sorted(found)}

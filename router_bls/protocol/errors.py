@@ -44,9 +44,13 @@ class Unavailable(RouterError):
 
 
 class Busy(Unavailable):
-    """No place came free in time."""
+    """There was no room for the request in time."""
 
     status = "busy"
+
+
+class NoSlot(Busy):
+    """A model that keeps sessions has no slot for a new one."""
 
 
 class BreakerOpen(Unavailable):
@@ -86,6 +90,7 @@ _WRAPPING = re.compile(
     r"Failed to process the request\(s\) for model (instance )?'[^']*', message: "
     r"|Model \S+ - Error when running inference: |\[request id: [^]]*\] "
 )
+_MOST_LISTED, _NEAREST = 5, 3
 _PATH = re.compile(r"(?<![\w/])/[^\s'\"/]+/[^\s'\"]*")
 
 
@@ -99,7 +104,7 @@ def from_message(message: str, otherwise: type[RouterError] = RouterError) -> Ro
     if _DEAD.search(first_line):
         return Unavailable("its process died")
     if _NO_SLOT in first_line:
-        return Busy("no slot came free for a new session in time")
+        return NoSlot("no slot came free for a new session in time")
     if _NO_SESSION in first_line:
         return NoSession()
     if "Traceback (most recent call last)" in first_line:
@@ -122,10 +127,20 @@ def quoted(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """Say that `name` is none of `valid`, and which of them is nearest."""
+def listed(names: Iterable[str]) -> str:
+    """Names for a message: all of a few, and only the first of many."""
+    each = list(names)
+    more = f", and {len(each) - _MOST_LISTED:,} more" if len(each) > _MOST_LISTED else ""
+    return (", ".join(each[:_MOST_LISTED]) or "none") + more
+
+
+def unknown(what: str, name: str, valid: Iterable[str], *, most: int = 20) -> str:
+    """Say that `name` is none of `valid`, and which is nearest. Only up to `most` are listed."""
     choices = sorted(valid)
     lowered = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(name[:100].lower(), lowered, n=1, cutoff=0)
-    hint = f"; the nearest is {lowered[nearest[0]]!r}" if nearest else ""
+    close = difflib.get_close_matches(name[:100].lower(), lowered, n=_NEAREST, cutoff=0)
+    nearest = [lowered[each] for each in close]
+    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    if len(choices) > most:
+        return f"unknown {what} {quoted(name)}{hint}, then {' and '.join(map(repr, nearest[1:]))}"
     return f"unknown {what} {quoted(name)}{hint} (valid: {', '.join(choices) or 'none'})"

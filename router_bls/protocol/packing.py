@@ -15,6 +15,9 @@ from router_bls.protocol.answers import Answer, Answers
 from router_bls.protocol.errors import BadInput
 from router_bls.protocol.tensors import Array, bytes_tensor
 
+ANSWERS = "ANSWERS"
+"""The output that holds them."""
+
 _MAGIC = b"RBA1"
 _LENGTH = np.dtype("<u4")
 _NUMBERS = frozenset(
@@ -39,7 +42,10 @@ def pack(answers: Answers) -> Array:
 
 
 def unpack(packed: Array) -> Answers:
-    """The answers in a router's `ANSWERS` output."""
+    """The answers in a router's `ANSWERS` output. Anything else raises `BadInput`.
+
+    Numeric outputs are views of `packed`, not copies.
+    """
     reader = _Reader(packed)
     try:
         if reader.take(4) != _MAGIC:

@@ -1,41 +1,48 @@
 """Triton request parameters, read with errors that name the parameter."""
 
 import math
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+from router_bls.protocol.context import PARAMETER, RESERVED_PREFIX, Context
 from router_bls.protocol.errors import BadInput, quoted, unknown
 from router_bls.protocol.limits import limits
 
 Value = str | int | float | bool
 Option = TypeVar("Option")
 
-# The moment by which to answer, on the machine's monotonic clock. One model sets it for the next.
-_DUE = "router_bls_due_ns"
-BEGAN = "router_bls_began_ns"  # when the first model took the request, on that clock
-_LONGEST_DEADLINE_MS = 24 * 3600 * 1000
-
 
 @dataclass(frozen=True)
 class Parameters:
-    """Numbers and flags may come as text, since a BLS request cannot hold a float."""
+    """A request's parameters. A value of the wrong kind raises `BadInput`, which names it.
+
+    Numbers and flags may come as text, since a call from one model to another cannot hold a float.
+    """
 
     values: Mapping[str, Value]
+    """As they were sent, less those whose names start with `router_bls_`."""
+    context: Context | None = field(default=None, repr=False, compare=False)
+    """What an earlier one of our models passed on. It is for our own use, and may change."""
 
-    def within_limits(self) -> "Parameters":
-        limits().check("parameters", len(self.values), "the request", "parameters")
-        for name, value in self.values.items():
-            length = max(len(name), len(str(value)))
-            limits().check("parameter_length", length, f"parameter {quoted(name)}", "characters")
-        return self
+    @classmethod
+    def received(cls, sent: Mapping[str, Value]) -> "Parameters":
+        """Hold what was sent to the server's limits, and set the reserved names apart."""
+        values = {name: v for name, v in sent.items() if not name.startswith(RESERVED_PREFIX)}
+        most = limits()
+        most.check("parameters", len(values), "the request", "parameters")
+        for name, value in values.items():
+            if (length := max(len(name), len(str(value)))) > most.parameter_length:
+                most.check("parameter_length", length, f"parameter {quoted(name)}", "characters")
+        return cls(values, Context.decoded(sent.get(PARAMETER)))
 
     def text(self, name: str) -> str | None:
+        """The value as text, or None if it was not sent."""
         value = self.values.get(name)
         return None if value is None else str(value)
 
     def number(self, name: str, low: float = -math.inf, high: float = math.inf) -> float | None:
+        """A finite number from `low` to `high`, or None if it was not sent."""
         value = self.values.get(name)
         if value is None:
             return None
@@ -46,6 +53,7 @@ class Parameters:
         return number
 
     def whole(self, name: str, low: int, high: int) -> int | None:
+        """A whole number from `low` to `high`, or None if it was not sent."""
         value = self.values.get(name)
         if value is None:
             return None
@@ -55,19 +63,21 @@ class Parameters:
         return int(number)
 
     def flag(self, name: str, default: bool = False) -> bool:
+        """True or false, which may be sent as 1 or 0, or `default` if it was not sent."""
         word = str(self.values.get(name, default)).strip().lower()
         if word not in ("true", "false", "1", "0"):
             raise self._wrong(name, "true or false")
         return word in ("true", "1")
 
     def choice(self, name: str, options: Mapping[str, Option]) -> Option:
-        """The option that the parameter names; by default, the first."""
+        """The option that the parameter names, or the first if it was not sent."""
         chosen = (self.text(name) or next(iter(options))).strip()
         if chosen not in options:
             raise BadInput(f"parameter {name!r}: {unknown('value', chosen, options)}")
         return options[chosen]
 
     def names(self, name: str) -> tuple[str, ...] | None:
+        """A comma-separated list, less spaces and repeats, or None if it was not sent."""
         text = self.text(name)
         if text is None:
             return None
@@ -76,24 +86,12 @@ class Parameters:
             raise self._wrong(name, "one or more names, separated by commas")
         return names
 
-    def due(self) -> float:
-        """When the answer is due, in `time.monotonic` seconds; infinity with no deadline."""
-        own = self.number("deadline_ms", 1, _LONGEST_DEADLINE_MS)
-        return min(self.inherited_due(), math.inf if own is None else time.monotonic() + own / 1e3)
-
-    def inherited_due(self) -> float:
-        nanoseconds = self.number(_DUE, 0, 2**63)
-        return math.inf if nanoseconds is None else nanoseconds / 1e9
-
-    def began(self) -> float:
-        nanoseconds = self.number(BEGAN, 0, 2**63)
-        return time.monotonic() if nanoseconds is None else nanoseconds / 1e9
-
-    def passed_on(self, due: float, *dropped: str) -> dict[str, Value]:
-        """These parameters for the next model, whose answer is `due` by then."""
-        skipped = {_DUE, "deadline_ms", *dropped}
+    def passed_on(self, context: Context, *dropped: str) -> dict[str, Value]:
+        """These parameters for the next model. The context takes the deadline's place."""
+        skipped = ("deadline_ms", *dropped)
         values = {name: value for name, value in self.values.items() if name not in skipped}
-        return values if due == math.inf else {**values, _DUE: str(round(due * 1e9))}
+        values[PARAMETER] = context.encoded()
+        return values
 
     def _wrong(self, name: str, expected: str) -> BadInput:
         return BadInput(f"parameter {name!r} must be {expected}, not {quoted(self.values[name])}")

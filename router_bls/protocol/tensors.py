@@ -1,6 +1,6 @@
 """The array types that every layer passes around."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+"""A tensor. One of Triton's BYTES type has the dtype `object`, and holds `bytes`."""
 Tensors = Mapping[str, Array]
+"""Tensors by name."""
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
@@ -16,6 +18,15 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 def bytes_tensor(*elements: bytes) -> Array:
     """A BYTES tensor. numpy's own bytes type would drop trailing zeros."""
     return np.array(elements, dtype=object)
+
+
+def blank(shape: Sequence[int], kind: np.dtype[Any]) -> Array:
+    """Zeros, or empty texts."""
+    return np.full(shape, b"", kind) if kind.kind == "O" else np.zeros(shape, kind)
+
+
+def is_float(tensor: Array) -> bool:
+    return tensor.dtype.kind == "f" or tensor.dtype == BFLOAT16
 
 
 def size_of(tensors: Tensors) -> int:

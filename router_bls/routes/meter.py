@@ -1,16 +1,12 @@
 """Counts of what the router does. Labels come from the routes file, never from a caller."""
 
 import threading
-import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NamedTuple
 
-import numpy as np
-
-from router_bls.protocol.answers import Answer, Answers
-from router_bls.protocol.errors import RouterError
-from router_bls.routes.job import Job
+from router_bls.protocol.answers import Answer, Origin
 
 Labels = tuple[tuple[str, str], ...]
 Series = tuple[str, Labels]
@@ -33,46 +29,41 @@ COUNTERS = {
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
+class _Called(NamedTuple):
+    origin: Origin
+    model: str
+    version: str
+    status: str
+
+
 class Meter:
     """Adds up in memory, since each update of a Triton metric is a trip to another process."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._counts: dict[Series, float] = defaultdict(float)
-        self._timings: dict[Series, list[float]] = defaultdict(list)
+        self._calls: dict[_Called, list[tuple[int, float]]] = defaultdict(list)
+        self._arms: dict[tuple[str, str, str], list[float]] = defaultdict(list)
 
     def requested(self, route: str, status: str) -> None:
         self._add("requests_total", (("route", route), ("status", status)), 1)
 
-    def called(self, job: Job, model: str, version: str, status: str, seconds: float) -> None:
-        labels = _labels(job, model, version)
-        self._add("calls_total", labels, 1)
-        if status != "ok":
-            self._add("errors_total", (*labels, ("cause", status)), 1)
-            return
-        self._add("rows_total", labels, len(job.rows))
-        self._time("call_seconds", labels, seconds)
+    def called(
+        self, origin: Origin, model: str, version: str, status: str, rows: int, seconds: float
+    ) -> None:
+        with self._lock:
+            self._calls[_Called(origin, model, version, status)].append((rows, seconds))
 
-    @contextmanager
-    def arm(self, split: str, arm: str) -> Iterator[None]:
-        """Counts whatever runs in the block, however many calls it makes."""
-        labels, started = (("split", split), ("arm", arm)), time.monotonic()
-        try:
-            yield
-        except RouterError as error:
-            self._add("arm_requests_total", (*labels, ("status", error.status)), 1)
-            raise
-        self._add("arm_requests_total", (*labels, ("status", "ok")), 1)
-        self._time("arm_seconds", labels, time.monotonic() - started)
+    def took_arm(self, split: str, arm: str, status: str, seconds: float) -> None:
+        with self._lock:
+            self._arms[split, arm, status].append(seconds)
 
-    def escalated(self, job: Job, unsure: Answers) -> None:
-        for part in unsure:
-            count = int(np.isin(part.rows, job.rows).sum())
-            self._add("escalated_rows_total", _labels(job, part.model, part.version), count)
+    def escalated(self, origin: Origin, unsure: Answer, rows: int) -> None:
+        self._add("escalated_rows_total", _labels(origin, unsure.model, unsure.version), rows)
 
     def shadowed(
         self,
-        job: Job,
+        route: str,
         shadow: str,
         candidate: str,
         outcome: str,
@@ -80,44 +71,55 @@ class Meter:
         answer: Answer | None = None,
     ) -> None:
         model, version = (answer.model, answer.version) if answer else ("", "")
-        labels = (
-            ("route", job.route),
-            ("split", shadow),
-            ("candidate", candidate),
-            ("outcome", outcome),
-        )
+        labels = ("route", route), ("split", shadow), ("candidate", candidate), ("outcome", outcome)
         self._add("shadow_rows_total", (*labels, ("model", model), ("version", version)), rows)
 
     def drain(self) -> dict[Series, float]:
         """What has been counted since the last drain. Safe from another thread."""
         with self._lock:
             counts, self._counts = self._counts, defaultdict(float)
-            timings, self._timings = self._timings, defaultdict(list)
-        for (name, labels), seconds in timings.items():
-            # Widest first, so that a scrape in mid-update still sees a cumulative histogram.
-            counts[f"{name}_bucket", (*labels, ("le", "+Inf"))] = len(seconds)
-            for bound in reversed(_BUCKETS):
-                within = sum(took <= bound for took in seconds)
-                counts[f"{name}_bucket", (*labels, ("le", f"{bound:g}"))] = within
-            counts[f"{name}_sum", labels] = sum(seconds)
-            counts[f"{name}_count", labels] = len(seconds)
+            calls, self._calls = self._calls, defaultdict(list)
+            arms, self._arms = self._arms, defaultdict(list)
+        for called, each in calls.items():
+            for series, amount in _of_calls(called, each):
+                counts[series] += amount
+        for (split, arm, status), seconds in arms.items():
+            labels = ("split", split), ("arm", arm)
+            counts["arm_requests_total", (*labels, ("status", status))] = len(seconds)
+            if status == "ok":
+                counts.update(_histogram("arm_seconds", labels, seconds))
         return counts
-
-    def _time(self, name: str, labels: Labels, seconds: float) -> None:
-        with self._lock:
-            self._timings[name, labels].append(seconds)
 
     def _add(self, name: str, labels: Labels, amount: float) -> None:
         with self._lock:
             self._counts[name, labels] += amount
 
 
-def _labels(job: Job, model: str, version: str) -> Labels:
-    role = "shadow" if job.shadow else "serve"
+def _of_calls(called: _Called, each: list[tuple[int, float]]) -> Iterator[tuple[Series, float]]:
+    labels = _labels(called.origin, called.model, called.version)
+    yield ("calls_total", labels), len(each)
+    if called.status == "ok":
+        yield ("rows_total", labels), sum(rows for rows, _ in each)
+        yield from _histogram("call_seconds", labels, [seconds for _, seconds in each])
+    else:
+        yield ("errors_total", (*labels, ("cause", called.status))), len(each)
+
+
+def _histogram(name: str, labels: Labels, seconds: list[float]) -> Iterator[tuple[Series, float]]:
+    """Widest bucket first, so that a scrape in mid-update still sees a cumulative histogram."""
+    seconds.sort()
+    yield (f"{name}_bucket", (*labels, ("le", "+Inf"))), len(seconds)
+    for bound in reversed(_BUCKETS):
+        yield (f"{name}_bucket", (*labels, ("le", f"{bound:g}"))), bisect_right(seconds, bound)
+    yield (f"{name}_sum", labels), sum(seconds)
+    yield (f"{name}_count", labels), len(seconds)
+
+
+def _labels(origin: Origin, model: str, version: str) -> Labels:
     return (
-        ("route", job.route),
-        ("arm", job.arm),
-        ("role", role),
+        ("route", origin.route),
+        ("arm", origin.arm),
+        ("role", "shadow" if origin.is_shadow else "serve"),
         ("model", model),
         ("version", version),
     )

@@ -1,24 +1,39 @@
 """A router's output tensors: its report, the packed answers, and the models' own tensors."""
 
-import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from router_bls.protocol.answers import Answer
-from router_bls.protocol.errors import BadInput, RouterError, SetupError
-from router_bls.protocol.packing import pack
-from router_bls.protocol.tensors import Array, Tensors, bytes_tensor, from_one_row, numpy_type
+from router_bls.protocol.errors import BadInput, RouterError, SetupError, listed
+from router_bls.protocol.packing import ANSWERS, pack
+from router_bls.protocol.report import REPORT
+from router_bls.protocol.tensors import (
+    Array,
+    Tensors,
+    blank,
+    bytes_tensor,
+    from_one_row,
+    numpy_type,
+)
+from router_bls.routes.guards.validation import Needs
+from router_bls.routes.layers import Layer, layers_of
 from router_bls.routes.plan import Routed
 
-REPORT, ANSWERS = "REPORT", "ANSWERS"
+_CURE = "run `router-bls routes sync`, and load the router again"
 
 
-def apart(name: str, output: str) -> str:
-    """What a model's output is called when several models answer."""
-    return f"{name}.{output}"
+def prefixed(prefix: str, output: str) -> str:
+    """What a model's output is called when several answers are given apart."""
+    return f"{prefix}.{output}" if prefix else output
+
+
+def numbered(route: str, position: int) -> str:
+    """The prefix for one of the several answers that an `all` gives."""
+    return f"{route}.{position + 1}"
 
 
 def default_of(fill: str, data_type: str) -> Array:
@@ -35,97 +50,151 @@ def default_of(fill: str, data_type: str) -> Array:
     return np.array(b"" if kind.kind == "O" else number, kind)
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The outputs that a caller asked for."""
+
+    everything: bool
+    """Which is also how a request that names none arrives."""
+    report: bool
+    answers: bool
+    own: frozenset[str]
+    """Models' outputs under their own names."""
+    prefixed: frozenset[str]
+    needs: Needs
+
+
 class Outputs:
-    def __init__(self, config: Mapping[str, Any], fill: str, *, whole: bool) -> None:
-        """`whole` says that a request is one row, in a first dimension that callers never see."""
+    def __init__(self, config: Mapping[str, Any], fill: str, *, single_row: bool) -> None:
+        """With `single_row`, a request is one row, in a first dimension that callers never see."""
         self._batching = config["max_batch_size"] > 0
-        self._whole = whole
+        self._single_row = single_row
         self._declared = {output["name"]: output for output in config["output"]}
-        self._models_own = self._declared.keys() - {REPORT, ANSWERS}
-        self._apart = {
-            name
-            for name in self._models_own
-            if any(name.endswith(apart("", own)) for own in self._models_own)
-        }
+        tensors = self._declared.keys() - {REPORT, ANSWERS}
+        self._by_prefix: dict[str, set[str]] = defaultdict(set)
+        for name in tensors:
+            for dot in (index for index, letter in enumerate(name) if letter == "." and index):
+                if name[dot + 1 :] in tensors:
+                    self._by_prefix[name[:dot]].add(name[dot + 1 :])
+        self._prefixed = frozenset(
+            prefixed(prefix, output) for prefix, each in self._by_prefix.items() for output in each
+        )
+        self._own = frozenset(tensors - self._prefixed)
         self._defaults = {
             name: default_of(fill, self._declared[name]["data_type"])
-            for name in (self._apart if fill else ())
+            for name in (self._prefixed if fill else ())
         }
+        self.wanted = lru_cache(256)(self._wanted)
 
-    def of(self, routed: Routed, rows: int, wanted: set[str]) -> Tensors:
+    def of(self, routed: Routed, wanted: Wanted) -> Tensors:
         outputs: dict[str, Array] = {}
-        if wanted & self._models_own:
-            tensors = self._tensors(routed, rows, wanted)
-            outputs.update(from_one_row(tensors) if self._whole else tensors)
+        prefixes: dict[str, list[str]] = {}
+        if wanted.own or wanted.prefixed:
+            tensors, prefixes = self._tensors(routed, wanted)
+            outputs.update(from_one_row(tensors) if self._single_row else tensors)
         shape = (1, -1) if self._batching else (-1,)
-        if REPORT in wanted:
-            outputs[REPORT] = bytes_tensor(json.dumps(routed.summary()).encode()).reshape(shape)
-        if ANSWERS in wanted:
+        if wanted.report:
+            outputs[REPORT] = bytes_tensor(routed.report(prefixes).encoded()).reshape(shape)
+        if wanted.answers:
             outputs[ANSWERS] = pack(routed.answers).reshape(shape)
         return outputs
 
-    def _tensors(self, routed: Routed, rows: int, wanted: set[str]) -> Tensors:
-        parts = routed.answers.parts
-        everything = wanted >= self._declared.keys()
-        single = len(routed.plan.names) == 1 and not routed.answers.partial and _once(parts, rows)
-        if not (single or everything) and (own := (wanted & self._models_own) - self._apart):
+    def _wanted(self, names: frozenset[str]) -> Wanted:
+        everything = names >= self._declared.keys()
+        own, apart = names & self._own, names & self._prefixed
+        suffixes = frozenset(o for o in self._own if any(n.endswith(f".{o}") for n in apart))
+        needs = Needs() if everything else Needs(own, None if ANSWERS in names else suffixes)
+        return Wanted(everything, REPORT in names, ANSWERS in names, own, apart, needs)
+
+    def _tensors(self, routed: Routed, wanted: Wanted) -> tuple[Tensors, dict[str, list[str]]]:
+        """With the prefixes under which each route's answers stand, if there are several."""
+        if not routed.rows:
+            return {name: self._blank(name, 0) for name in wanted.own | wanted.prefixed}, {}
+        layers = layers_of(routed.answers)
+        is_single = len(layers) == len(routed.plan.names) == 1 and not routed.answers.partial
+        if wanted.own and not (is_single or wanted.everything):
             raise BadInput(
-                f"output {min(own)!r} holds one model's answer, and several were chosen: "
-                f"ask for {', '.join(sorted(self._apart))}"
+                f"output {min(wanted.own)!r} holds one model's answer, and several were chosen: "
+                f"ask for {listed(self._instead_of(min(wanted.own), layers))}"
             )
-        own_names = [
-            name for name in _shared(parts) if single and name in wanted & self._models_own
-        ]
-        tensors = {name: _in_row_order(parts, name, rows) for name in own_names}
-        if wanted & self._apart and (self._defaults or not (single and everything)):
-            for prefix, group in self._groups(parts, rows).items():
-                for output in _shared(group):
-                    if (name := apart(prefix, output)) in wanted:
-                        tensors[name] = _in_row_order(group, output, rows)
-        for name in sorted((wanted & self._defaults.keys()) - tensors.keys()):
-            tensors[name] = self._filled(name, rows)
-        return tensors
+        tensors: dict[str, Array] = {}
+        if is_single and wanted.own:
+            tensors = self._under("", layers[0], wanted)
+        prefixes: dict[str, list[str]] = defaultdict(list)
+        if wanted.prefixed and (self._defaults or not (is_single and wanted.everything)):
+            for layer, prefix in self._prefixes(layers, wanted, is_single=is_single):
+                tensors.update(self._under(prefix, layer, wanted))
+                prefixes[layer.route].append(prefix)
+        for name in sorted((wanted.prefixed & self._defaults.keys()) - tensors.keys()):
+            tensors[name] = np.full_like(self._blank(name, routed.rows), self._defaults[name])
+        if not (tensors or wanted.answers):
+            models = ", ".join(dict.fromkeys(repr(part.model) for part in routed.answers))
+            asked = min(wanted.own | wanted.prefixed)
+            raise BadInput(f"output {asked!r} is of a model that did not answer ({models} did)")
+        return tensors, {} if is_single else prefixes
 
-    def _groups(self, parts: Sequence[Answer], rows: int) -> Mapping[str, Sequence[Answer]]:
-        """By the name that the caller chose, whoever answered for it. Failing that, by model."""
-        by_name, by_model = defaultdict(list), defaultdict(list)
-        for part in parts:
-            by_name[part.source.name if part.source else part.model].append(part)
-        groups = {}
-        for name, group in by_name.items():
-            if _once(group, rows) and any(
-                apart(name, out) in self._apart for out in _shared(group)
-            ):
-                groups[name] = group
-            else:
-                for part in group:
-                    by_model[name, part.model].append(part)
-        return {**{model: group for (_, model), group in by_model.items()}, **groups}
+    def _instead_of(self, own: str, layers: Sequence[Layer]) -> list[str]:
+        prefixes = (p for layer in layers for p in (layer.route, *layer.models))
+        names = dict.fromkeys(prefixed(prefix, own) for prefix in prefixes)
+        return [name for name in names if name in self._prefixed] or ["no output by name"]
 
-    def _filled(self, name: str, rows: int) -> Array:
+    def _under(self, prefix: str, layer: Layer, wanted: Wanted) -> dict[str, Array]:
+        asked = wanted.own | wanted.prefixed
+        names = {prefixed(prefix, output): output for output in layer.outputs}
+        promised = self._by_prefix[prefix] & self._own if prefix else self._own
+        missing = asked.intersection(prefixed(prefix, output) for output in promised) - names.keys()
+        if missing and not wanted.everything:
+            raise RouterError(f"route {layer.route!r} has no {min(missing)!r} for some of the rows")
+        if not (asked & names.keys() or prefix or wanted.answers):
+            raise _undeclared(layer)
+        return {name: layer.tensor(output) for name, output in names.items() if name in asked}
+
+    def _prefixes(
+        self, layers: Sequence[Layer], wanted: Wanted, *, is_single: bool
+    ) -> list[tuple[Layer, str]]:
+        """Each layer takes the first of its names that the config declares and that is free."""
+
+        def route(layer: Layer) -> list[str]:
+            alone = sum(other.route == layer.route for other in layers) == 1
+            number = numbered(layer.route, layer.position)
+            return [layer.route, number] if alone else [number]
+
+        def sole_model(layer: Layer) -> list[str]:
+            return layer.models if layer.sole_model else []
+
+        def any_model(layer: Layer) -> list[str]:
+            return layer.models
+
+        def own_names(layer: Layer) -> list[str]:
+            is_known = any(model in self._by_prefix for model in layer.models)
+            return [""] if wanted.own and (is_single or is_known) else []
+
+        found: dict[Layer, str] = {}
+        choices: list[Callable[[Layer], list[str]]] = [route, sole_model, any_model, own_names]
+        for names_for in choices:
+            for layer in layers:
+                for prefix in names_for(layer):
+                    if layer not in found and self._is_free(prefix, layer, found):
+                        found[layer] = prefix
+        for layer in layers:
+            if layer not in found and not wanted.answers:
+                raise _undeclared(layer)
+        return [(layer, found[layer]) for layer in layers if layer in found]
+
+    def _is_free(self, prefix: str, layer: Layer, found: Mapping[Layer, str]) -> bool:
+        declared = self._by_prefix.get(prefix, set()) if prefix else self._own
+        holders = (other for other, theirs in found.items() if theirs == prefix)
+        return not declared.isdisjoint(layer.outputs) and all(map(layer.repeats, holders))
+
+    def _blank(self, name: str, rows: int) -> Array:
         dims = [max(1, int(size)) for size in self._declared[name]["dims"]]
-        shape = [rows, *(dims if self._batching or self._whole else dims[1:])]
-        return np.full(shape, self._defaults[name])
+        shape = [rows, *(dims if self._batching or self._single_row else dims[1:])]
+        return blank(shape, numpy_type(self._declared[name]["data_type"]))
 
 
-def _once(parts: Sequence[Answer], rows: int) -> bool:
-    return sum(len(part.rows) for part in parts) == rows
-
-
-def _shared(parts: Sequence[Answer]) -> list[str]:
-    """The outputs that all of them have."""
-    names = parts[0].outputs if parts else ()
-    return [name for name in names if all(name in part.outputs for part in parts)]
-
-
-def _in_row_order(parts: Sequence[Answer], output: str, rows: int) -> Array:
-    if len(parts) == 1 and len(parts[0].rows) == rows:
-        return parts[0].outputs[output]
-    places = np.concatenate([part.rows for part in parts])
-    pieces = [part.output(output) for part in parts]
-    models = " and ".join(dict.fromkeys(repr(part.model) for part in parts))
-    if not np.array_equal(np.sort(places), np.arange(rows)):
-        raise RouterError(f"{models} did not answer each row once, so {output!r} is no one tensor")
-    if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
-        raise RouterError(f"the rows of {output!r} from {models} differ in type or shape")
-    return np.concatenate(pieces)[np.argsort(places)]
+def _undeclared(layer: Layer) -> RouterError:
+    models = " and ".join(map(repr, layer.models))
+    return RouterError(
+        f"the router's config has no output for the answer that route {layer.route!r} got from "
+        f"{models}: {_CURE}"
+    )

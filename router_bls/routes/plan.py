@@ -1,15 +1,28 @@
 """Which routes a request runs, and the pass through them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from router_bls.protocol.answers import Answers, Source
+from router_bls.protocol.answers import Answers, Origin
 from router_bls.protocol.errors import RouterError
-from router_bls.routes.dispatch import Dispatcher
-from router_bls.routes.job import Job, Report, Request
+from router_bls.protocol.report import Routing
+from router_bls.protocol.request import Request
+from router_bls.routes.guards.fair_share import Models
+from router_bls.routes.guards.validation import Needs
+from router_bls.routes.job import Job, Record, Services
 from router_bls.routes.kinds.all_of import ask_all
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.route import Route
+
+
+class Entry(NamedTuple):
+    """A route, and the way by which the request comes to it."""
+
+    route: Route
+    origin: Origin
 
 
 @dataclass(frozen=True)
@@ -17,42 +30,51 @@ class Plan:
     revision: str
     names: tuple[str, ...]
     """What the caller chose."""
-    sources: tuple[Source, ...]
+    entries: tuple[Entry, ...]
     need: int | None = None
-    # Settled by a session's first chunk:
-    arms: Mapping[str, str] = field(default_factory=dict)
     partial: bool = False
+    """A session's first chunk was answered without one of its models."""
 
-    async def run(self, request: Request, dispatcher: Dispatcher) -> "Routed":
-        rows, report = np.arange(request.count_rows()), Report(arms=dict(self.arms))
+    @cached_property
+    def models(self) -> Models:
+        """All that the request may wait for."""
+        routes = (route for entry in self.entries for route in entry.route.walk(shadows=False))
+        return frozenset(route.model for route in routes if isinstance(route, Model))
+
+    async def run(
+        self, request: Request, services: Services, record: Record, needs: Needs
+    ) -> "Routed":
+        rows = np.arange(request.count_rows())
         work = [
-            (source.route, Job(request, rows, dispatcher, report, source.name, source.arm))
-            for source in self.sources
+            (route, Job(request, rows, services, record, origin, needs))
+            for route, origin in self.entries
         ]
-        status = RouterError.status
+        status = "cancelled"
         try:
-            answers = Answers.of([await ask_all(work, self.need)], partial=self.partial)
+            answers = await ask_all(work, self.need)
+            if self.partial:
+                answers = Answers(answers.parts, partial=True)
             status = "partial" if answers.partial else "ok"
         except RouterError as error:
             status = error.status
             raise
         finally:
             for name in self.names:
-                dispatcher.meter.requested(name, status)
-        return Routed(self, answers, report)
+                services.meter.requested(name, status)
+        return Routed(self, len(rows), answers, record)
 
 
-@dataclass(frozen=True)
-class Routed:
+class Routed(NamedTuple):
     plan: Plan
+    rows: int
     answers: Answers
-    report: Report
+    record: Record
 
-    def summary(self) -> dict[str, object]:
-        """The report as a caller reads it."""
-        return {
-            "revision": self.plan.revision,
-            "partial": self.answers.partial,
-            **({"arms": self.report.arms} if self.report.arms else {}),
-            "calls": self.report.calls,
-        }
+    def report(self, outputs: dict[str, list[str]] | None = None) -> Routing:
+        return Routing(
+            revision=self.plan.revision,
+            partial=self.answers.partial,
+            arms=self.record.arms,
+            outputs=outputs or {},
+            calls=self.record.calls or [],
+        )

@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator, ValidationInfo
@@ -26,16 +27,28 @@ class Route(Settings, frozen=True):
         """Answer every row of the job, or raise a `RouterError`."""
 
     @abstractmethod
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """One line for `routes show` and the console."""
 
     def branches(self) -> Sequence[tuple[str, "Route"]]:
         """The routes that this one may hand rows to, each with a word on when."""
         return ()
 
-    def walk(self) -> Iterator["Route"]:
+    def serving(self) -> Sequence["Route"]:
+        """Those of its branches whose answers can reach the caller."""
+        return [branch for _, branch in self.branches()]
+
+    def walk(self, *, shadows: bool = True) -> Iterator["Route"]:
+        """This route, and all below it. A name stands for the route that it names."""
         yield self
-        for _, branch in self.branches():
-            yield from branch.walk()
+        below = [branch for _, branch in self.branches()] if shadows else self.serving()
+        for branch in below:
+            yield from branch.walk(shadows=shadows)
+
+    @cached_property
+    def width(self) -> int:
+        """The most answers that it gives for one row."""
+        return max((branch.width for branch in self.serving()), default=1)
 
 
 def _nested(value: object, info: ValidationInfo) -> Any:

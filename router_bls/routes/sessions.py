@@ -1,62 +1,97 @@
 """Sessions: every chunk goes, in order, to the models that answered the first."""
 
 import asyncio
-import math
 from collections import OrderedDict
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from router_bls.protocol.answers import Origin
+from router_bls.protocol.context import Context
 from router_bls.protocol.errors import BadInput, Late, NoSession, RouterError
-from router_bls.routes.background import Background
-from router_bls.routes.dispatch import Dispatcher
-from router_bls.routes.job import Chunk, Request
-from router_bls.routes.plan import Plan, Routed
+from router_bls.protocol.request import Chunk, Request
+from router_bls.protocol.tensors import blank
+from router_bls.routes.guards.concurrency import Claim
+from router_bls.routes.guards.timeout import with_timeout
+from router_bls.routes.guards.validation import Needs
+from router_bls.routes.job import Record, Services
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.plan import Entry, Plan, Routed
 from router_bls.routes.table import Table
+from router_bls.routes.target import Target
+
+_MAX_ENDINGS = 16  # in flight to one model
 
 
 @dataclass
 class _Session:
     plan: Plan | None = None
+    arms: dict[str, str] = field(default_factory=dict)
     failure: RouterError | None = None
-    last_chunk: asyncio.Future[None] | None = None
+    latest_chunk: asyncio.Future[None] | None = None
+    """Done when it has been answered."""
+    blank: Request | None = None
+    """Zeros in the first chunk's shape. Triton ends a session only with a chunk."""
+    holders: list[Target] = field(default_factory=list)
+    """The models that may hold a slot for it."""
 
 
 class Sessions:
     """The router's own sequence batcher keeps a session on one instance, and so in one table.
 
-    It seats `limit` sessions and retires idle ones without telling the model. So a full table's
+    It holds `limit` sessions, and retires idle ones without telling the model. So a full table's
     stalest entry is always one that has been retired.
     """
 
-    def __init__(self, limit: int, dispatcher: Dispatcher) -> None:
+    def __init__(self, limit: int, services: Services) -> None:
         self._limit = limit
-        self._dispatcher = dispatcher
+        self._services = services
         self._open: OrderedDict[int | str, _Session] = OrderedDict()
-        self._farewells = Background()
+        self._endings: dict[asyncio.Task[None], int | str] = {}
 
     def __len__(self) -> int:
         return len(self._open)
 
-    async def run(self, request: Request, chunk: Chunk, table: Table) -> Routed:
-        session, turn = self._seat(chunk), asyncio.get_running_loop().create_future()
-        earlier, session.last_chunk = session.last_chunk, turn
+    async def run(
+        self, request: Request, chunk: Chunk, table: Table, record: Record, needs: Needs
+    ) -> Routed:
+        session, answered = self._session_of(chunk), asyncio.get_running_loop().create_future()
+        earlier, session.latest_chunk = session.latest_chunk, answered
+        reached_models = False
         try:
-            if earlier and not await request.wait_for(earlier):
-                raise Late("the request's deadline passed while an earlier chunk was running")
+            if earlier:
+                await _in_time(earlier, request)
+            request.count_rows()
+            reached_models = True
             if chunk.start:
-                return await self._start(session, request, table)
-            return await self._continue(session, request)
+                return await self._start(session, request, chunk, table, record, needs)
+            if session.failure or not session.plan:
+                raise NoSession(
+                    f"the session failed earlier, so start a new one: {session.failure}"
+                )
+            record.arms = session.arms
+            return await session.plan.run(request, self._services, record, needs)
         except RouterError as error:
-            if not _is_harmless(error, session):
-                session.failure = session.failure or error
+            if chunk.end or not (reached_models and _leaves_no_gap(error, session)):
+                self._fail(session, chunk, error)
             raise
         finally:
-            turn.set_result(None)
+            answered.set_result(None)
 
-    def _seat(self, chunk: Chunk) -> _Session:
+    def refused(self, chunk: Chunk, error: RouterError) -> None:
+        """A chunk could not even be read, so the models' state has a gap."""
+        with suppress(NoSession):
+            session = self._session_of(chunk)
+            if session.latest_chunk:
+                session.latest_chunk.add_done_callback(lambda _: self._fail(session, chunk, error))
+            else:
+                self._fail(session, chunk, error)
+
+    def _session_of(self, chunk: Chunk) -> _Session:
         session = self._open.pop(chunk.session, None)
         if chunk.start:
-            session = _Session(last_chunk=session.last_chunk if session else None)
+            earlier = session or _Session()
+            session = _Session(latest_chunk=earlier.latest_chunk, holders=earlier.holders)
         elif session is None:
             raise NoSession()
         if not chunk.end:
@@ -65,36 +100,77 @@ class Sessions:
                 self._open.popitem(last=False)
         return session
 
-    async def _start(self, session: _Session, request: Request, table: Table) -> Routed:
-        routed = await table.plan(request.parameters).run(request, self._dispatcher)
-        answered = {(part.model, part.version): part.source for part in routed.answers}
+    async def _start(
+        self,
+        session: _Session,
+        request: Request,
+        chunk: Chunk,
+        table: Table,
+        record: Record,
+        needs: Needs,
+    ) -> Routed:
+        for ending in [task for task, of in self._endings.items() if of == chunk.session]:
+            await _in_time(ending, request)  # or the old session's end could end this one
+        blanks = {name: blank(t.shape, t.dtype) for name, t in request.tensors.items()}
+        session.blank = replace(request, tensors=blanks)
+        try:
+            routed = await table.plan(request.parameters).run(
+                request, self._services, record, needs
+            )
+        finally:
+            session.holders = session.holders + [target for target, _ in record.started]
+        entries = _answering(routed, record.started)
+        self._end(session, chunk, sparing=[entry.route for entry in entries])
         session.plan = replace(
-            routed.plan,
-            sources=tuple(filter(None, answered.values())),
-            need=None,
-            arms=routed.report.arms,
-            partial=routed.answers.partial,
+            routed.plan, entries=entries, need=None, partial=routed.answers.partial
         )
+        session.arms = record.arms
         return routed
 
-    async def _continue(self, session: _Session, request: Request) -> Routed:
-        if session.failure or not session.plan:
-            if session.plan and request.chunk and request.chunk.end:
-                self._free_slots(session.plan, request)
-            raise NoSession(f"the session failed earlier, so start a new one: {session.failure}")
-        return await session.plan.run(request, self._dispatcher)
+    def _fail(self, session: _Session, chunk: Chunk, error: RouterError) -> None:
+        session.failure = session.failure or error
+        self._end(session, chunk)
 
-    def _free_slots(self, plan: Plan, request: Request) -> None:
-        """Tell the models that a failed session is over, so that they need not wait it out."""
+    def _end(self, session: _Session, chunk: Chunk, sparing: Iterable[object] = ()) -> None:
+        """Free the session's slots in the models, so that they need not wait out its idle time."""
+        spared = {(each.model, each.version) for each in sparing if isinstance(each, Target)}
+        holders = {(target.model, target.version): target for target in session.holders}
+        session.holders = [target for key, target in holders.items() if key in spared]
+        for key, target in holders.items():
+            if key not in spared and session.blank:
+                ending = Chunk(chunk.session, start=False, end=True)
+                last = replace(session.blank, context=Context(), chunk=ending)
+                task = asyncio.create_task(self._send_last(target, last))
+                self._endings[task] = chunk.session
+                task.add_done_callback(self._endings.pop)
 
-        async def farewell() -> None:
-            with suppress(RouterError):
-                await replace(plan, need=1).run(replace(request, due=math.inf), self._dispatcher)
+    async def _send_last(self, target: Target, last: Request) -> None:
+        claim = Claim(frozenset([(target.model, target.version, False)]), _MAX_ENDINGS)
+        with suppress(RouterError):  # the model may never have seen the session
+            await self._services.dispatcher.send(target, last, claim, obeys_breaker=False)
 
-        self._farewells.start(farewell())
+
+def _answering(routed: Routed, started: Iterable[tuple[Target, Origin]]) -> tuple[Entry, ...]:
+    """Each model that answered, once."""
+    leaves = {
+        (target.model, target.version_name, origin): Entry(target, origin)
+        for target, origin in started
+        if isinstance(target, Model)
+    }
+    entries = {
+        (part.model, part.version): leaves[part.model, part.version, part.origin]
+        for part in routed.answers
+        if part.origin
+    }
+    return tuple(entries.values())
 
 
-def _is_harmless(error: RouterError, session: _Session) -> bool:
-    """A chunk that the one model refused leaves its state as it was. Any other may leave a gap."""
-    alone = session.plan is not None and len(session.plan.sources) == 1
+async def _in_time(earlier: asyncio.Future[None], request: Request) -> None:
+    late = Late("the request's deadline passed while an earlier chunk was running")
+    await with_timeout(earlier, request.context.time_left(), lambda: late)
+
+
+def _leaves_no_gap(error: RouterError, session: _Session) -> bool:
+    """A chunk that the session's one model refused leaves that model's state as it was."""
+    alone = session.plan is not None and len(session.plan.entries) == 1
     return alone and isinstance(error, BadInput) and not isinstance(error, NoSession)

@@ -14,6 +14,7 @@ from router_bls.protocol.errors import SetupError
 ROUTES_VARIABLE = "ROUTER_BLS_ROUTES"
 ROUTES_SUFFIX = ".routes.yaml"
 CONFIG = "config.pbtxt"
+_TRITONS_DEFAULT_IDLE_MICROSECONDS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,19 @@ class Config:
             frozenset(calls),
             config,
         )
+
+    @property
+    def instances(self) -> int:
+        groups = self.proto.instance_group
+        return max(1, sum(max(1, group.count) * max(1, len(group.gpus)) for group in groups))
+
+    @property
+    def idle_microseconds(self) -> int:
+        """How long it keeps an idle session. Zero: it keeps none."""
+        if not self.proto.HasField("sequence_batching"):
+            return 0
+        given: int = self.proto.sequence_batching.max_sequence_idle_microseconds
+        return given or _TRITONS_DEFAULT_IDLE_MICROSECONDS
 
 
 class Repository:

@@ -1,6 +1,7 @@
 """The processes in which a server's Python models run. Triton calls them stubs."""
 
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ RESTARTED = "router_bls_restarted"
 """A parameter that `serve` puts in a model's config when its process has died: the Unix time."""
 
 _STUB = b"triton_python_backend_stub"
+_CLEAN_UP_SECONDS = 0.7  # ample for Triton to remove a region, and less than `serve` takes to act
 
 
 class Worker(NamedTuple):
@@ -15,6 +17,8 @@ class Worker(NamedTuple):
     model: str
     version: str
     instance: str
+    region: str
+    """The name of the shared memory through which Triton talks to it."""
 
 
 class Workers:
@@ -40,15 +44,41 @@ class Workers:
         if not program.endswith(_STUB):
             return None
         *_, model, version, _ = Path(os.fsdecode(arguments[0])).parts
-        return Worker(int(pid), model, version, os.fsdecode(arguments[7]))
+        return Worker(
+            int(pid), model, version, os.fsdecode(arguments[7]), os.fsdecode(arguments[1])
+        )
 
 
-def is_uncollected(worker: Worker) -> bool:
-    """Triton collects at once a process that it has ended, and leaves a killed one a zombie."""
-    try:
-        return _read(str(worker.pid), "stat").rpartition(b")")[2].split()[0] == b"Z"
-    except (OSError, IndexError):
-        return False
+class Changes(NamedTuple):
+    """Models, by what has happened to their processes."""
+
+    died: set[str]
+    reloaded: set[str]
+    """A process has started, or Triton has ended one."""
+
+
+class WorkerWatch:
+    """Triton removes the shared memory of a process that it ends, and keeps that of a dead one."""
+
+    def __init__(self, server_pid: int) -> None:
+        self._workers = Workers(server_pid)
+        self._alive = set(self._workers.alive())
+        self._gone: dict[Worker, float] = {}
+
+    def look(self) -> Changes:
+        alive, now = set(self._workers.alive()), time.monotonic()
+        changes = Changes(set(), {worker.model for worker in alive - self._alive})
+        self._gone.update(dict.fromkeys(self._alive - alive, now))
+        self._alive = alive
+        for worker, since in list(self._gone.items()):
+            if not Path("/dev/shm", worker.region.lstrip("/")).exists():
+                changes.reloaded.add(worker.model)
+            elif now > since + _CLEAN_UP_SECONDS:
+                changes.died.add(worker.model)
+            else:
+                continue
+            del self._gone[worker]
+        return changes
 
 
 def _read(pid: str, name: str) -> bytes:

@@ -4,9 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router_bls.protocol.errors import BadInput, BreakerOpen, Busy, Late, RouterError, TimedOut
-from router_bls.routes.guards.breaker import Breaker, BreakerSettings, State
-from router_bls.routes.guards.concurrency import Gate
+from router_bls.protocol.errors import (
+    BadInput,
+    BreakerOpen,
+    Busy,
+    Late,
+    RouterError,
+    TimedOut,
+    Unavailable,
+)
+from router_bls.routes.guards.breaker import Breaker, State
+from router_bls.routes.guards.concurrency import Claim, ConcurrencyLimit
+from router_bls.routes.target import BreakerSettings
+from router_bls.routes.transport import ModelInfo
 from tests.support.memory import Models, settle, table_of
 
 
@@ -89,7 +99,7 @@ def test_a_hasty_route_trips_only_its_own_breaker():
     asyncio.run(scenario())
 
 
-def test_a_place_is_freed_when_the_call_ends_not_when_its_waiter_gives_up():
+def test_a_permit_is_freed_when_the_call_ends_not_when_its_waiter_gives_up():
     async def scenario():
         models = Models()
         table, release = guarded(max_in_flight=1, max_wait_ms=5, timeout_ms=20), models.hold("a")
@@ -105,44 +115,154 @@ def test_a_place_is_freed_when_the_call_ends_not_when_its_waiter_gives_up():
     asyncio.run(scenario())
 
 
-def test_stuck_keys_leave_places_for_others():
+def claim(models, max_in_flight=99, **more):
+    return Claim(frozenset(models), max_in_flight, **more)
+
+
+def taken(limit, wanted, tries=99):
+    return [permit for _ in range(tries) if (permit := limit.try_acquire(wanted))]
+
+
+def test_stuck_models_leave_permits_for_others():
+    limit = ConcurrencyLimit(28)
+    assert [len(taken(limit, claim(model))) for model in "abc"] == [18, 6, 2]
+    assert limit.try_acquire(claim("d"))
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdef")), min_size=1, max_size=40))
+def test_naming_a_stuck_model_in_many_combinations_shuts_nobody_out(others):
+    limit = ConcurrencyLimit(128)
+    stuck = sum(len(taken(limit, claim({"stuck", *each}))) for each in others)
+    assert stuck <= 85 + 6
+    for model in "abcdef":
+        limit.try_acquire(claim(model)).release(answered=True)
+    assert len(taken(limit, claim("a"))) >= 2 * (128 - stuck) // 3
+    assert not limit.try_acquire(claim({"stuck", "new"}))
+
+
+def test_a_heavy_claim_fits_whatever_capacity_is_left():
+    limit = ConcurrencyLimit(28)
+    for permit in taken(limit, claim("a")):
+        permit.write_off()
+    assert limit.capacity == 10
+    assert limit.try_acquire(claim("a", weight=12))
+    assert limit.try_acquire(claim("b"))
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["enter", "leave", "cancel", "write off"]), st.sampled_from("ab"))
+    )
+)
+def test_a_limit_holds_and_loses_no_permit(steps):
     async def scenario():
-        gate = Gate(28)
-        held = [sum([await gate.enter(key, 0) for _ in range(50)]) for key in "abc"]
-        assert held == [19, 6, 2]
-        assert await gate.enter("d", 0)
+        limit, inside, visits = ConcurrencyLimit(4), {}, []
 
-    asyncio.run(scenario())
-
-
-@given(st.lists(st.tuples(st.sampled_from(["enter", "leave", "cancel"]), st.sampled_from("ab"))))
-def test_a_gate_keeps_its_limits_and_loses_no_place(steps):
-    async def scenario():
-        gate, inside, visits = Gate(4), [], []
-
-        async def visit(key, done):
-            await gate.enter(key, 60, limit=2)
-            inside.append(key)
+        async def visit(model, done):
+            permit = await limit.acquire(claim(model, 2), 60)
+            inside[permit] = model
             try:
-                assert inside.count(key) <= 2
+                assert sum(m == model and not p.is_written_off for p, m in inside.items()) <= 2
+                assert len(inside) <= 4
                 await done.wait()
             finally:
-                inside.remove(key)
-                gate.leave(key)
+                del inside[permit]
+                permit.release()
 
-        for action, key in steps:
+        for action, model in steps:
             if action == "enter":
                 done = asyncio.Event()
-                visits.append((asyncio.create_task(visit(key, done)), done))
+                visits.append((asyncio.create_task(visit(model, done)), done))
+            elif action == "write off" and inside:
+                next(iter(inside)).write_off()
             elif open_visits := [each for each in visits if not each[0].done()]:
-                task, done = open_visits[0 if key == "a" else -1]
+                task, done = open_visits[0 if model == "a" else -1]
                 done.set() if action == "leave" else task.cancel()
             await asyncio.sleep(0)
         for _, done in visits:
             done.set()
         ends = await asyncio.gather(*(task for task, _ in visits), return_exceptions=True)
         assert not any(isinstance(end, Exception) for end in ends)
-        assert [await gate.enter(key, 0) for key in "wxyz!"] == [True] * 4 + [False]
+        assert [bool(limit.try_acquire(claim(model))) for model in "wxyz!"] == [True] * 4 + [False]
+
+    asyncio.run(scenario())
+
+
+def test_by_default_a_breaker_refuses_only_those_with_somewhere_else_to_go():
+    models = Models()
+    table = table_of(alone={"model": "a"}, steady={"fallback": ["alone", {"model": "b"}]})
+    models.fail("a")
+    for _ in range(9):
+        with pytest.raises(RouterError, match="broken"):
+            models.who(table)
+    assert models.who(table, models="steady") == ["b"]
+    assert len(models.called("a")) == 9
+    models.failing.clear()
+    assert models.who(table) == models.who(table, models="steady") == ["a"]
+
+
+def test_calls_whose_callers_have_gone_are_never_sent():
+    async def scenario():
+        models = Models(instances=1, rows_an_execution=0)
+        table, release = guarded(), models.hold("a")
+        callers = [asyncio.create_task(models.ask(table)) for _ in range(100)]
+        await settle()
+        for caller in callers:
+            caller.cancel()
+        await settle()
+        release.set()
+        await models.ask(table)
+        assert len(models.calls) == 4 + 1
+        assert models.count("requests_total", status="cancelled") == 100
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("batch", "instances", "rows", "expected"),
+    [
+        (0, 1, 1, 4),
+        (0, 12, 1, 24),
+        (64, 1, 1, 16),
+        (64, 1, 32, 8),
+        (64, 1, 64, 4),
+        (None, 1, 9, 16),
+    ],
+)
+def test_enough_calls_are_in_flight_to_fill_a_few_executions(batch, instances, rows, expected):
+    assert ModelInfo(instances=instances, rows_an_execution=batch).max_in_flight(rows) == expected
+
+
+def test_calls_in_a_dead_process_fail_and_make_room():
+    async def scenario():
+        models, table = Models(), guarded(max_in_flight=1, max_wait_ms=0)
+        models.hold("a")
+        lost = asyncio.create_task(models.ask(table))
+        await settle()
+        models.dispatcher.died("a", "step")
+        with pytest.raises(Unavailable, match="the process of 'step' died"):
+            await lost
+        del models.held["a"]
+        await models.ask(table)
+        assert models.dispatcher.limit.capacity == 27  # the lost call keeps its thread
+
+    asyncio.run(scenario())
+
+
+def test_a_hung_model_that_is_reloaded_gets_all_of_its_permits_back():
+    async def scenario():
+        models = Models()
+        table = guarded(max_in_flight=3, breaker={"failures": 1, "cooldown_ms": 1e9}, timeout_ms=50)
+        models.hold("a")
+        hung = await asyncio.gather(*(models.ask(table) for _ in range(3)), return_exceptions=True)
+        assert set(map(type, hung)) == {TimedOut}
+        del models.held["a"]
+        models.dispatcher.reloaded("a")
+        await models.ask(table)
+        await settle()
+        models.hold("a")
+        await asyncio.gather(*(models.ask(table) for _ in range(3)), return_exceptions=True)
+        assert len(models.calls) == 3 + 1 + 3
 
     asyncio.run(scenario())
 

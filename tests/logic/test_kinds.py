@@ -3,7 +3,8 @@ import asyncio
 import numpy as np
 import pytest
 
-from router_bls.protocol.errors import BadInput, Late, RouterError
+from router_bls.protocol.errors import BadInput, BreakerOpen, Late, RouterError
+from router_bls.routes.guards.validation import Needs
 from tests.support.memory import Models, settle, table_of
 
 A, B, C = ({"model": name} for name in "abc")
@@ -76,14 +77,51 @@ def test_a_sure_first_step_ends_the_cascade(models):
     assert models.calls == [("a", [0])]
 
 
-def test_a_confidence_that_is_not_a_number_is_unsure(models):
-    assert models.who(table_of(r={"cascade": [A, B], "below": 0.5}), np.nan) == ["b"]
+SPOILED = {
+    "too few rows": (lambda out: {**out, "Y": out["Y"][1:]}, r"'Y' has the shape \[1\] for 2 rows"),
+    "too many": (lambda out: {**out, "Y": np.ones(3)}, r"'Y' has the shape \[3\] for 2 rows"),
+    "a scalar": (lambda out: {**out, "Y": np.array(1)}, r"'Y' has the shape \[\] for 2 rows"),
+    "no Y": (lambda out: {n: t for n, t in out.items() if n != "Y"}, "gave no output 'Y'"),
+    "nothing": (lambda _: {}, "gave no output"),
+    "NaN": (lambda out: {**out, "CONFIDENCE": np.array([1, np.nan])}, "'CONFIDENCE' holds a NaN"),
+    "infinity": (lambda out: {**out, "CONFIDENCE": np.array([np.inf, 1])}, "or an infinity"),
+}
+
+
+@pytest.mark.parametrize(("spoil", "cause"), SPOILED.values(), ids=SPOILED)
+def test_a_malformed_answer_is_a_failure_of_its_call(models, spoil, cause):
+    models.spoiled["a"] = spoil
+    a = {**A, "breaker": {"failures": 3}}
+    table = table_of(a=a, b=B, steady={"fallback": ["a", B]})
+    with pytest.raises(RouterError, match=f"model 'a'.*{cause}"):
+        models.who(table, 1, 2)
+    assert models.who(table, 1, 2, models="steady") == ["b", "b"]
+    assert models.who(table, 1, 2, models="a,b", need=1) == ["b", "b"]
+    assert models.count("errors_total", model="a", cause="failed") == 3
+    with pytest.raises(BreakerOpen):
+        models.who(table, 1, 2)
+
+
+def test_an_output_may_be_optional_until_a_caller_names_it(models):
+    models.spoiled["a"] = SPOILED["no Y"][0]
+    table = table_of(r={**A, "optional_outputs": "Y"})
+    assert models.who(table) == ["a"]
+    with pytest.raises(RouterError, match="gave no output 'Y'"):
+        models.who(table, needs=Needs(frozenset("Y")))
+
+
+def test_a_nan_passes_except_in_a_confidence_or_where_the_route_forbids_it(models):
+    assert models.who(table_of(r={**A, "finite": []}), np.nan) == ["a"]
+    cascade = {"cascade": [{**A, "finite": []}, B], "below": 0.5, "confidence": "Y"}
+    for route in ({**A, "finite": "Y"}, cascade):
+        with pytest.raises(RouterError, match="'Y' holds a NaN"):
+            models.who(table_of(r=route), np.nan)
 
 
 def test_the_confidence_output_is_configurable_and_takes_the_highest_class(models):
     table = table_of(r={"cascade": [A, B], "below": 0.6, "confidence": "Y"})
     assert models.who(table, [0.1, 0.9], [0.5, 0.5]) == ["a", "b"]
-    with pytest.raises(RouterError, match=r"no output 'P' \(it gave: Y, CONFIDENCE\)"):
+    with pytest.raises(RouterError, match=r"no output 'P' \(it has: Y, CONFIDENCE, BY\)"):
         models.who(table_of(r={"cascade": [A, B], "below": 0.6, "confidence": "P"}))
 
 
@@ -155,7 +193,9 @@ def test_a_fallback_stops_at_the_deadline(models):
 def test_a_shadow_is_not_waited_for_and_is_not_reported(models):
     async def scenario():
         release = models.hold("b")
-        answers, report = await models.ask(table_of(r={"serve": A, "shadow": B}), 1, 2)
+        answers, report = await models.ask(
+            table_of(r={"serve": A, "shadow": B, "compare": "Y"}), 1, 2
+        )
         assert [part.model for part in answers] == [c["model"] for c in report["calls"]] == ["a"]
         release.set()
         await settle()

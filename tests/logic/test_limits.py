@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from functools import reduce
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from router_bls.protocol.parameters import Parameters
 from router_bls.routes.file.document import RoutesError
 from router_bls.routes.file.load import load
 from router_bls.routes.guards.admission import Admission
-from tests.support.memory import table_of
+from tests.support.memory import Models, table_of
 
 
 @pytest.fixture
@@ -51,18 +52,65 @@ def test_the_routes_files_limits(limit, name, cause):
         table_of(r={"all": [{"all": [{"model": "a"}]}]})
 
 
-def test_admission_counts_requests_and_bytes_and_leaves_room_for_other_choices():
-    admission = Admission(requests=6, size=100)
+def test_admission_counts_requests_and_bytes_and_leaves_room_for_other_models():
+    admission = Admission(max_requests=6, max_bytes=100)
+    stuck, other = frozenset("s"), frozenset("o")
     with ExitStack() as held:
         for _ in range(4):
-            held.enter_context(admission.of("stuck", 10))
+            held.enter_context(admission.of(stuck, 10))
         with pytest.raises(Busy, match="too many requests"):
-            held.enter_context(admission.of("stuck", 1))
+            held.enter_context(admission.of(stuck, 1))
         with pytest.raises(Busy, match="too many bytes"):
-            held.enter_context(admission.of("other", 61))
-        held.enter_context(admission.of("other", 60))
-    with admission.of("stuck", 1000):
+            held.enter_context(admission.of(other, 61))
+        held.enter_context(admission.of(other, 60))
+    with admission.of(stuck, 1000):
         pass
+
+
+def chain(levels, wrap):
+    return reduce(lambda inner, _: wrap(inner), range(levels - 1), {"model": "a"})
+
+
+@pytest.mark.parametrize("most", [50, 100])
+@pytest.mark.parametrize(
+    "routes",
+    [
+        lambda n: {"r": chain(n, lambda inner: {"all": [inner]})},
+        lambda n: {"r": chain(n, lambda inner: {"split": {"x": {"weight": 1, "route": inner}}})},
+        lambda n: {
+            **{f"r{k}": {"fallback": [f"r{k + 1}"]} for k in range(1, n)},
+            f"r{n}": {"model": "a"},
+        },
+    ],
+    ids=["inline", "inline arms", "named"],
+)
+def test_a_route_may_have_exactly_the_stated_levels(limit, routes, most):
+    limit("ROUTES_DEPTH", str(most))
+    assert Models().who(table_of(**routes(most))) == ["a"]
+    with pytest.raises(RoutesError, match=f"{most} levels"):
+        table_of(**routes(most + 1))
+
+
+@pytest.mark.parametrize("member", ["a", {"model": "a"}])
+def test_a_route_may_come_to_exactly_1000_routes(member):
+    assert (
+        len(list(table_of(r={"all": [member] * 999}, a={"model": "a"}).routes["r"].walk())) == 1000
+    )
+    with pytest.raises(RoutesError, match="more than 1000 routes"):
+        table_of(r={"all": [member] * 1000}, a={"model": "a"})
+
+
+def test_a_long_chain_of_names_is_one_level():
+    names = {f"r{number}": f"r{number + 1}" for number in range(1500)}
+    assert Models().who(table_of(**names, r1500={"model": "a"})) == ["a"]
+
+
+@pytest.mark.parametrize("parameters", [{"models": "tenant_7x"}, {}])
+def test_a_refusal_does_not_list_every_tenant(parameters):
+    lines = "".join(f"  tenant_{number}: {{model: a}}\n" for number in range(200))
+    with pytest.raises(BadInput) as caught:
+        load(f"version: 1\nroutes:\n{lines}".encode()).plan(Parameters(parameters))
+    assert 3 <= str(caught.value).count("tenant_") <= 5
 
 
 @settings(max_examples=300)

@@ -10,6 +10,7 @@ from router_bls.protocol.answers import Answer, Answers
 from router_bls.protocol.errors import BadInput, Busy, Late, RouterError, Unavailable, from_message
 from router_bls.protocol.packing import pack, unpack
 from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.request import context_of
 
 shapes = arrays.array_shapes(min_dims=0, min_side=0, max_side=3)
 numbers = st.sampled_from(list("?bhiqBHIQefd")).flatmap(lambda kind: arrays.arrays(kind, shapes))
@@ -65,15 +66,22 @@ def test_spaces_and_repeats_in_a_list_are_harmless(names, comma):
 @pytest.mark.parametrize("value", [0, -5, "soon", "nan", "inf", True, 1e30, ""])
 def test_a_bad_number_names_its_parameter(value):
     with pytest.raises(BadInput, match="parameter 'deadline_ms' must be a number from 1"):
-        Parameters({"deadline_ms": value}).due()
+        context_of(Parameters({"deadline_ms": value}))
 
 
 def test_a_deadline_is_passed_on_as_a_moment_so_that_its_clock_never_restarts():
     given = Parameters({"deadline_ms": "250", "language": "no"})
-    due = given.due()
-    passed = Parameters(given.passed_on(due))
-    assert passed.due() == pytest.approx(due, abs=1e-6)
-    assert passed.text("language") == "no"
+    context = context_of(given, sequence_id=7)
+    passed = Parameters.received(given.passed_on(context))
+    assert passed.values == {"language": "no"}
+    later = context_of(passed)
+    assert (later.began, later.due, later.key) == (context.began, context.due, "7")
+
+
+@given(st.sampled_from(["context", "due_ns", "began_ns", "via"]), st.text() | st.integers())
+def test_reserved_parameters_from_a_caller_are_dropped(name, value):
+    received = Parameters.received({f"router_bls_{name}": value, "a": 1})
+    assert (received.values, received.context) == ({"a": 1}, None)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 import tritonclient.grpc as grpc
 
 from router_bls.client import AsyncClient, BadInput, Client, RouterError, Unavailable
-from router_bls.client.session import infer_inputs
+from router_bls.client.requests import infer_inputs
 from tests.support import servers, toys
 from tests.support.servers import wait_for
 

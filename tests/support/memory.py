@@ -7,11 +7,15 @@ import time
 
 import numpy as np
 
+from router_bls.protocol.context import Context
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.request import Request
 from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.file.load import load
-from router_bls.routes.job import Request
+from router_bls.routes.guards.validation import Needs
+from router_bls.routes.job import Record, Services
+from router_bls.routes.transport import ModelInfo
 
 
 def table_of(**routes):
@@ -21,30 +25,35 @@ def table_of(**routes):
 
 
 class Models:
-    """Each answers `Y = X`, with a confidence of X / 10, unless it is told otherwise."""
+    """Each answers `Y = X` and `BY`, with a confidence of X / 10, unless it is told otherwise."""
 
-    def __init__(self, max_rows=None, places=28):
-        self.limit = max_rows
+    def __init__(self, max_rows=None, max_calls=28, **info):
+        outputs = ("Y", "CONFIDENCE", "BY")
+        self.info = ModelInfo(
+            **{"max_rows": max_rows or 0, "outputs": outputs, "instances": 2, **info}
+        )
         self.calls = []
+        self.requests = []
         self.failing = {}
         self.held = {}
-        self.dispatcher = Dispatcher(self, places)
+        self.spoiled = {}
+        self.dispatcher = Dispatcher(self, max_calls)
+        self.services = Services(self.dispatcher)
 
-    def max_rows(self, model):
-        return self.limit
+    def describe(self, target):
+        return self.info
 
-    def lanes(self, model):
-        return 3
-
-    async def infer(self, target, job):
-        self.calls.append((target.model, job.rows.tolist()))
+    async def infer(self, target, request):
+        self.calls.append((target.model, request.tensors["ROW"].tolist()))
+        self.requests.append((target.model, request))
         if target.model in self.held:
             await self.held[target.model].wait()
         await asyncio.sleep(0)
         if target.model in self.failing:
             raise self.failing[target.model]
-        x = job.tensor("X")
-        return {"Y": x, "CONFIDENCE": x / 10}
+        x = request.tensors["X"]
+        by = np.full(len(x), f"{target.model}:{target.version_name}".encode(), object)
+        return self.spoiled.get(target.model, dict)({"Y": x, "CONFIDENCE": x / 10, "BY": by})
 
     def hold(self, model):
         self.held[model] = asyncio.Event()
@@ -56,11 +65,14 @@ class Models:
     def called(self, model):
         return [rows for name, rows in self.calls if name == model]
 
-    async def ask(self, table, *values, tensors=None, key=None, seconds=math.inf, **parameters):
-        tensors = {"X": np.array(values or [1]), **(tensors or {})}
-        request = Request(tensors, Parameters(parameters), "", key, time.monotonic() + seconds)
-        routed = await table.plan(request.parameters).run(request, self.dispatcher)
-        return routed.answers, routed.summary()
+    async def route(self, table, *values, needs=None, **options):
+        request = request_of(*values, **options)
+        plan = table.plan(request.parameters)
+        return await plan.run(request, self.services, Record(calls=[]), needs or Needs())
+
+    async def ask(self, table, *values, **options):
+        routed = await self.route(table, *values, **options)
+        return routed.answers, json.loads(routed.report().encoded())
 
     def who(self, table, *values, **options):
         """The models whose answers stand for each row."""
@@ -70,9 +82,16 @@ class Models:
     def count(self, name, **labels):
         return sum(
             value
-            for (series, has), value in self.dispatcher.meter.drain().items()
+            for (series, has), value in self.services.meter.drain().items()
             if series == name and labels.items() <= dict(has).items()
         )
+
+
+def request_of(*values, tensors=None, key=None, seconds=math.inf, chunk=None, **parameters):
+    x = np.array(values or [1])
+    context = Context(due=time.monotonic() + seconds, key=key)
+    tensors = {"X": x, "ROW": np.arange(len(x)), **(tensors or {})}
+    return Request(tensors, Parameters(parameters), context, chunk=chunk)
 
 
 async def settle():

@@ -27,12 +27,12 @@ class Sweep(NamedTuple):
 
 def sweep(cases: Sequence[Case], side: int, present: float) -> Sweep:
     cases = [case for case in cases if case.labels] or cases
-    whole = sum(case.steps[side][-1].seconds for case in cases)
+    total = sum(case.steps[side][-1].seconds for case in cases)
     points = []
     for below in sorted({*_THRESHOLDS, present}):
         played = [_played(case.steps[side], below) for case in cases]
         scores = (_score(case, side, lines) for case, (lines, _) in zip(cases, played, strict=True))
-        points.append(Point(below, sum(seconds for _, seconds in played) / whole, mean(scores)))
+        points.append(Point(below, sum(seconds for _, seconds in played) / total, mean(scores)))
     return Sweep(present, points)
 
 

@@ -82,14 +82,14 @@ def _in_int8(graph: Graph, layer: _Layer, seen: _Seen) -> str:
     rounded = graph.add("DequantizeLinear", counts, step)
 
     scale = (np.abs(kernel).max(axis=(1, 2, 3)) + 1e-12) / _LARGEST_WEIGHT
-    whole = np.rint(kernel / scale[:, None, None, None]).astype(np.int8)
+    integers = np.rint(kernel / scale[:, None, None, None]).astype(np.int8)
     # Rounded weights shift each output's mean, and by a lot where an input is always large.
-    got = scale * (whole.sum(axis=(2, 3)) @ (seen.channel_means + zero * step))
+    got = scale * (integers.sum(axis=(2, 3)) @ (seen.channel_means + zero * step))
     offset = (kernel.sum(axis=(2, 3)) @ seen.channel_means - got).astype(np.float32)
     if layer.is_matrix:
-        matrix = graph.add("DequantizeLinear", whole[:, :, 0, 0].T, scale, axis=1)
+        matrix = graph.add("DequantizeLinear", integers[:, :, 0, 0].T, scale, axis=1)
         return graph.add("Add", graph.add("MatMul", rounded, matrix), offset)
-    weights = graph.add("DequantizeLinear", whole, scale, axis=0)
+    weights = graph.add("DequantizeLinear", integers, scale, axis=0)
     settings = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     sums = graph.add("Conv", rounded, weights, *node.input[2:], **settings)
     return graph.add("Add", sums, offset.reshape(1, -1, 1, 1))

@@ -12,6 +12,8 @@ _MANY_LINES = 500
 
 
 class Crop(ThreadedStage):
+    """From a page's pixels and boxes to one row for each line, as every recogniser takes it."""
+
     def prepare(self) -> None:
         cv2.setNumThreads(1)
         box = np.array([[[0, 0], [90, 0], [90, 60], [0, 60]]], np.float32)

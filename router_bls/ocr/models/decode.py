@@ -3,17 +3,19 @@
 import io
 
 import cv2
-import numpy as np
 from PIL import Image
 
 from preprocess_ensemble.decode import decode, open_page
 from router_bls.backend.threaded import ThreadedStage
 from router_bls.ocr.files import LARGE_PIXELS, bounds, inspect
+from router_bls.ocr.records import PageChoice, PageOrigin
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors
 
 
 class Decode(ThreadedStage):
+    """From a file, or its base64, to the BGR pixels of one of its pages."""
+
     def prepare(self) -> None:
         cv2.setNumThreads(1)
         for kind in ("PNG", "JPEG", "TIFF", "WEBP", "PDF"):
@@ -26,8 +28,9 @@ class Decode(ThreadedStage):
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         self.skip_if_late(parameters)
-        number, turns = inputs["PAGE"].tolist() if "PAGE" in inputs else (None, 0)
+        choice = PageChoice.of(inputs["PAGE"]) if "PAGE" in inputs else None
+        number, turns = choice or (None, 0)
         with bounds() as within:
             page = open_page(inputs["IMAGE"][0], number, within)
-        origin = np.array([number or 1, page.of_pages, turns % 4, page.dpi], np.float64)
-        return {"PIXELS": page.pixels(turns), "ORIGIN": origin}
+        origin = PageOrigin(number or 1, page.of_pages, turns % 4, page.dpi)
+        return {"PIXELS": page.pixels(turns), "ORIGIN": origin.tensor()}

@@ -10,6 +10,8 @@ from router_bls.protocol.tensors import Tensors
 
 
 class Detect(ThreadedStage):
+    """From a page's pixels to the boxes of its lines, with the weights in `weights.yaml`."""
+
     def prepare(self) -> None:
         self._detector = Detector(*ingredients(self.instance, small_inputs=False))
         self._detector.warm_up()

@@ -4,46 +4,65 @@ import asyncio
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
+from router_bls.backend.catalogue import Catalogue
 from router_bls.backend.deferred import Deferred
 from router_bls.backend.ticker import Ticker
+from router_bls.backend.transport import BlsTransport
 from router_bls.ocr.document import Document
 from router_bls.ocr.files import check_size, inspect
 from router_bls.ocr.options import Options
-from router_bls.ocr.pipeline import Calls
+from router_bls.ocr.pipeline import Pipeline, passed_on
 from router_bls.protocol.limits import limits
-from router_bls.protocol.tensors import Tensors, bytes_tensor
+from router_bls.protocol.request import Request
+from router_bls.protocol.tensors import Tensors, bytes_tensor, size_of
+from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.file.live import POLL_SECONDS
 from router_bls.routes.file.router import live_routes
 from router_bls.routes.guards.admission import Admission
-from router_bls.routes.job import Request
-from router_bls.triton.repository import reached_from
 
 
 class Front(Deferred):
+    """The model that callers use: from a file of any number of pages to one result.
+
+    In its config, the parameter `calls` names the ensemble for one page, and `router` its router.
+    """
+
     def prepare(self) -> None:
-        repository = self.instance.repository
-        self._page_model, self._router = map(self.instance.setting, ("calls", "router"))
-        self._routes = live_routes(repository, self._router)
+        """Read the routes, so that a bad choice of models is refused before any work."""
+        self._page_model, router = map(self.instance.setting, ("calls", "router"))
+        self._routes = live_routes(self.instance.repository, router)
+        self._catalogue = Catalogue(self.instance.repository)
         self._admission = Admission(limits().requests, limits().admitted_bytes)
-        self._calls = Calls(self.places, reached_from(self._page_model, repository.configs()))
+        dispatcher = Dispatcher(BlsTransport(self._catalogue, passed_on), self.max_calls)
+        self._pipeline = Pipeline(dispatcher, self._page_model, router)
         self._inspectors = ThreadPoolExecutor(2)
         self._ticker = Ticker(POLL_SECONDS, self._keep_house)
 
-    async def answer(self, request: Request, wanted: set[str]) -> Tensors:
-        chosen = ",".join(sorted(self._routes.table.plan(request.parameters).names))
+    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
+        """Check and admit the request, and read its file."""
+        plan = self._routes.table.plan(request.parameters)
         Options.read(request.parameters)
         check_size(data := request.tensors["IMAGE"][0])
-        with self._admission.of(chosen, len(data)):
+        with self._admission.of(plan.models, size_of(request.tensors)):
             file = await asyncio.get_running_loop().run_in_executor(self._inspectors, inspect, data)
-            # With a key, every page meets the same arm of a split.
-            request = replace(request, key=request.key or uuid.uuid4().hex)
-            document = Document(file, request, chosen, self._calls, self._page_model, self._router)
-            return {"RESULT": bytes_tensor(await document.read())}
+            if not request.context.key:  # with one, every page meets the same arm of a split
+                request.context = replace(request.context, key=uuid.uuid4().hex)
+            reading = await Document(file, request, plan, self._pipeline).read()
+            return {"RESULT": bytes_tensor(reading.encoded())}
 
     def finalize(self) -> None:
+        """Called by Triton."""
         self._ticker.stop()
 
     def _keep_house(self) -> None:
         self._routes.poll()
-        self._calls.watch()
+        stages = self._catalogue.members(self._page_model)
+        models = stages | self._routes.table.models
+        died, reloaded = self._catalogue.refresh(models)
+        self._pipeline.instances = max(self._catalogue.info(model).instances for model in models)
+        if stages & died:  # the router itself answers for a recogniser
+            self.on_loop(partial(self._pipeline.died, min(stages & died)))
+        if models & reloaded:
+            self.on_loop(self._pipeline.reloaded)

@@ -1,6 +1,7 @@
 """`ocr_fuse`: every model's answers to one reading a line."""
 
 import json
+import math
 from dataclasses import asdict
 
 import numpy as np
@@ -9,12 +10,15 @@ from postprocess_ensemble.fuse import Reading, fuse
 from router_bls.backend.stage import Stage
 from router_bls.ocr.options import Options
 from router_bls.protocol.answers import Answer, Answers
+from router_bls.protocol.errors import RouterError
 from router_bls.protocol.packing import pack, unpack
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 
 
 class Fuse(Stage):
+    """From the router's `ANSWERS` to one reading of each line, by the request's `fusion` rule."""
+
     def prepare(self) -> None:
         outputs = {"TEXT": bytes_tensor(b"a"), "CONFIDENCE": np.ones(1)}
         sample = Answers((Answer("", "", np.arange(1), outputs),))
@@ -24,7 +28,7 @@ class Fuse(Stage):
         options = Options.read(parameters)
         lines, sureness = [], []
         for row, answers in unpack(inputs["ANSWERS"]).by_row().items():
-            readings = [_reading(answer, place) for answer, place in answers]
+            readings = [_reading(answer, index) for answer, index in answers]
             sureness.append(max(reading.confidence for reading in readings))
             if winner := fuse(readings, options.rule, options.min_confidence):
                 more = {"candidates": list(map(asdict, readings))} if options.candidates else {}
@@ -35,7 +39,9 @@ class Fuse(Stage):
         }
 
 
-def _reading(answer: Answer, place: int) -> Reading:
-    text = answer.output("TEXT").item(place).decode(errors="replace")
-    confidence = float(np.nan_to_num(answer.output("CONFIDENCE").item(place)))
+def _reading(answer: Answer, index: int) -> Reading:
+    text = answer.output("TEXT").item(index).decode(errors="reindex")
+    confidence = float(answer.output("CONFIDENCE").item(index))
+    if not math.isfinite(confidence):
+        raise RouterError(f"model {answer.model!r} gave a confidence that is not finite")
     return Reading(text, round(confidence, 4), answer.model, answer.version)

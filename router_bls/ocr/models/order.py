@@ -7,13 +7,17 @@ import numpy as np
 from postprocess_ensemble.direction import Legibility, turned_back
 from postprocess_ensemble.order import reading_order
 from router_bls.backend.threaded import ThreadedStage
+from router_bls.ocr.records import PageOrigin, Reading, legibility_tensor
 from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.report import Routing
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 
 _MANY_LINES = 500
 
 
 class Order(ThreadedStage):
+    """From the fused lines and their boxes to a page's result, in reading order."""
+
     def prepare(self) -> None:
         reading_order(np.array([[[0.0, 0], [9, 0], [9, 3], [0, 3]]]), ["a"])
 
@@ -21,20 +25,20 @@ class Order(ThreadedStage):
         return len(inputs["BOXES"]) > _MANY_LINES
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
-        lines, routing = (json.loads(inputs[name][0]) for name in ("LINES", "REPORT"))
-        number, pages, turns, dpi = inputs["ORIGIN"].tolist()
+        """Sort the lines, and put their boxes back on the page as it was before any turn."""
+        lines, origin = json.loads(inputs["LINES"][0]), PageOrigin.of(inputs["ORIGIN"])
         boxes = inputs["BOXES"][[line.pop("row") for line in lines]]
         order = reading_order(boxes, [line["text"] for line in lines])
-        boxes, (width, height) = turned_back(boxes, inputs["SIZE"].tolist(), int(turns))
+        boxes, (width, height) = turned_back(boxes, inputs["SIZE"].tolist(), origin.quarter_turns)
         lines = [{**lines[i], "box": np.rint(boxes[i]).astype(int).tolist()} for i in order]
         text = "\n".join(line["text"] for line in lines)
-        page = {"width": width, "height": height, **({"dpi": dpi} if dpi else {}), "lines": lines}
-        calls = [{"page": int(number), **call} for call in routing["calls"]]
-        result = {"text": text, "pages": [page], "routing": {**routing, "calls": calls}}
+        resolution = {"dpi": origin.dpi} if origin.dpi else {}
+        page = {"width": width, "height": height, **resolution, "lines": lines}
+        routing = Routing.model_validate_json(inputs["REPORT"][0]).on_page(origin.number)
         legibility = Legibility.of(inputs["BOXES"], inputs["SURENESS"], text)
         return {
-            "RESULT": bytes_tensor(json.dumps(result, ensure_ascii=False).encode()),
-            "PAGES": np.array([pages], np.int32),
-            "VERDICT": np.array(legibility, np.float32),
-            "DOUBTFUL": inputs["SAMPLE"][: None if legibility.is_doubtful else 0],
+            "RESULT": bytes_tensor(Reading(text=text, pages=[page], routing=routing).encoded()),
+            "PAGES": np.array([origin.of_pages], np.int32),
+            "VERDICT": legibility_tensor(legibility),
+            "DOUBTFUL": inputs["SAMPLE"] if legibility.is_doubtful else inputs["SAMPLE"][:0],
         }

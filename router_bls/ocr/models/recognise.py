@@ -14,6 +14,8 @@ from router_bls.protocol.tensors import Array, Tensors, bytes_tensor
 
 
 class Recognise(BatchStage[list[Array]]):
+    """From lines to their `TEXT` and `CONFIDENCE`, with the weights in `weights.yaml`."""
+
     def prepare(self) -> None:
         self._recogniser = Recogniser(*ingredients(self.instance, small_inputs=True))
         self._recogniser.warm_up()

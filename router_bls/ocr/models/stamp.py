@@ -1,4 +1,4 @@
-"""The part of a cache key that says which models made an entry."""
+"""`ocr_stamp`: keeps the cache from outliving the models that filled it."""
 
 import os
 import uuid
@@ -10,7 +10,9 @@ from router_bls.triton.workers import Workers
 
 
 class Stamp(Stage):
-    """Triton's cache keys on inputs alone and outlives a reload, so an ensemble takes this too.
+    """The part of a cache key that says which models made an entry.
+
+    Triton's cache keys on inputs alone and outlives a reload, so an ensemble takes this too.
 
     Files on disk may be newer than what is loaded. But weights and settings change only with a
     new process, so the stamp is the processes that the ensemble named in `for` runs in.

@@ -14,9 +14,10 @@ from router_bls.protocol.errors import SetupError, quoted
 from router_bls.protocol.limits import limits
 from router_bls.protocol.text import decoded
 
-Place = tuple[str | int, ...]
+Location = tuple[str | int, ...]
 
 _BYTES_A_VALUE = 10  # bounds the values too, since aliases can multiply a small file
+_KEYS_A_LEVEL = 3  # the most, as in `split/ARM/route`
 _MERGE = "<<"
 
 
@@ -38,37 +39,38 @@ class RoutesError(SetupError):
 class Block(dict[str, object]):
     """A mapping that knows where it stands."""
 
-    place: Place = ()
+    location: Location = ()
 
 
 class Document:
     def __init__(self, data: bytes) -> None:
-        self._lines: dict[Place, int] = {}
+        self._lines: dict[Location, int] = {}
         root = _compose(text_of(data))
         self.root = self._plain(root, (), root.start_mark.line + 1)
 
-    def line(self, place: Sequence[str | int]) -> int:
+    def line(self, location: Sequence[str | int]) -> int:
         """The line of a value, or of the nearest thing round it."""
-        place = tuple(place)
-        while place not in self._lines:
-            place = place[:-1]
-        return self._lines[place]
+        location = tuple(location)
+        while location not in self._lines:
+            location = location[:-1]
+        return self._lines[location]
 
-    def _plain(self, node: yaml.Node, place: Place, line: int) -> object:
-        self._lines[place] = line
-        deepest, most = limits().routes_depth + 10, limits().routes_bytes // _BYTES_A_VALUE
-        if len(place) > deepest or len(self._lines) > most:
+    def _plain(self, node: yaml.Node, location: Location, line: int) -> object:
+        self._lines[location] = line
+        deepest = _KEYS_A_LEVEL * (limits().routes_depth + 2)
+        most = limits().routes_bytes // _BYTES_A_VALUE
+        if len(location) > deepest or len(self._lines) > most:
             raise RoutesError(Mistake(line, "the file nests too deeply or holds too many values"))
         if isinstance(node, yaml.SequenceNode):
             return [
-                self._plain(item, (*place, index), item.start_mark.line + 1)
+                self._plain(item, (*location, index), item.start_mark.line + 1)
                 for index, item in enumerate(node.value)
             ]
         if isinstance(node, yaml.MappingNode):
             block = Block()
-            block.place = place
+            block.location = location
             for key, (key_line, value) in _entries(node).items():
-                block[key] = self._plain(value, (*place, key), key_line)
+                block[key] = self._plain(value, (*location, key), key_line)
             return block
         return str(node.value)
 

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from router_bls.protocol.errors import quoted, unknown
 from router_bls.protocol.limits import limits
-from router_bls.routes.file.document import Block, Document, Mistake, Place, RoutesError
+from router_bls.routes.file.document import Block, Document, Location, Mistake, RoutesError
 from router_bls.routes.kinds import KINDS
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.kinds.reference import Reference
@@ -19,7 +19,7 @@ from router_bls.routes.route import Nested, Route
 from router_bls.routes.settings import NAME, Settings, UnknownSetting
 from router_bls.routes.table import Table
 
-Objection = Callable[[Model], str | None]
+TargetCheck = Callable[[Model], str | None]
 """Why a model may not be a target, if it may not."""
 
 _NAME = re.compile(r"\w[\w.-]*")
@@ -30,8 +30,8 @@ def revision_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:8]
 
 
-def load(data: bytes, *objections: Objection) -> Table:
-    return _Loader(Document(data), objections).table(revision_of(data))
+def load(data: bytes, *checks: TargetCheck) -> Table:
+    return _Loader(Document(data), checks).table(revision_of(data))
 
 
 class _File(Settings, frozen=True):
@@ -41,9 +41,9 @@ class _File(Settings, frozen=True):
 
 
 class _Loader:
-    def __init__(self, document: Document, objections: tuple[Objection, ...]) -> None:
+    def __init__(self, document: Document, checks: tuple[TargetCheck, ...]) -> None:
         self._document = document
-        self._objections = objections
+        self._checks = checks
         self._routes: dict[str, Route] = {}
         root = document.root
         named = root.get("routes") if isinstance(root, dict) else None
@@ -71,11 +71,11 @@ class _Loader:
             keys = ", ".join(kind.key for kind in KINDS)
             found = f"; this has {', '.join(value)}" if isinstance(value, Block) and value else ""
             raise ValueError(f"a route is a name, or has exactly one of {keys}{found}")
-        name = "/".join(map(str, value.place[1:]))
+        name = "/".join(map(str, value.location[1:]))
         route = kinds[0].model_validate({**value, NAME: name}, context=self)
         if isinstance(route, Model):
-            for objection in self._objections:
-                if cause := objection(route):
+            for check in self._checks:
+                if cause := check(route):
                     raise ValueError(cause)
         return route
 
@@ -107,18 +107,18 @@ class _Loader:
 
     def _explain(self, errors: list[ErrorDetails]) -> Iterator[Mistake]:
         for error in errors:
-            place, kind = error["loc"], error["type"]
+            location, kind = error["loc"], error["type"]
             if kind == "too_short" and error["input"]:
                 continue  # only because its entries failed, and they have their own mistakes
             if isinstance(raised := error.get("ctx", {}).get("error"), UnknownSetting):
-                place = (*place, raised.key)
-            yield self._mistake(place, _cause(error))
+                location = (*location, raised.key)
+            yield self._mistake(location, _cause(error))
 
-    def _mistake(self, place: Place, cause: str) -> Mistake:
-        path = place[1:] if place[:1] == ("routes",) and len(place) > 1 else place
+    def _mistake(self, location: Location, cause: str) -> Mistake:
+        path = location[1:] if location[:1] == ("routes",) and len(location) > 1 else location
         where = "/".join(str(step) for step in path if step != "[key]")
         where = where if where.isprintable() else repr(where)
-        return Mistake(self._document.line(place), f"{where}: {cause}" if where else cause)
+        return Mistake(self._document.line(location), f"{where}: {cause}" if where else cause)
 
 
 def _cause(error: ErrorDetails) -> str:
@@ -150,7 +150,6 @@ def _references(route: Route) -> Iterator[str]:
 def _size(route: Route, named: dict[str, tuple[int, int]]) -> tuple[int, int]:
     """How many routes this one comes to with its names written out, and how deep they go."""
     if isinstance(route, Reference):
-        below = [named[route.name]]
-    else:
-        below = [_size(branch, named) for _, branch in route.branches()]
+        return named[route.name]
+    below = [_size(branch, named) for _, branch in route.branches()]
     return 1 + sum(reach for reach, _ in below), 1 + max((depth for _, depth in below), default=0)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from router_bls.routes.file.live import LiveRoutes
-from router_bls.routes.file.load import Objection, load
+from router_bls.routes.file.load import TargetCheck, load
 from router_bls.routes.kinds.model import Model
 from router_bls.triton.repository import Config, Repository, leading_to
 
@@ -14,12 +14,12 @@ def live_routes(repository: Repository, router: str, override: Path | None = Non
     return LiveRoutes(path, lambda data: load(data, no_loop(router, repository.configs())))
 
 
-def no_loop(router: str, configs: Mapping[str, Config]) -> Objection:
+def no_loop(router: str, configs: Mapping[str, Config]) -> TargetCheck:
     callers = leading_to(router, configs)
 
-    def objection(target: Model) -> str | None:
+    def check(target: Model) -> str | None:
         if target.model in callers:
             return f"model {target.model!r} leads back into the router {router!r}"
         return None
 
-    return objection
+    return check

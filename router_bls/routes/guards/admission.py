@@ -1,29 +1,30 @@
 """Refuse at once what there is no room for. Triton's queue limits do not bound a router."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from router_bls.protocol.errors import Busy
-from router_bls.routes.guards.concurrency import Gate
+from router_bls.routes.guards.fair_share import FairShare, Models
 
 
 class Admission:
-    """Counts by choice of routes, so that callers of a stuck one leave room for the others."""
-
-    def __init__(self, requests: int, size: int) -> None:
-        self._requests, self._bytes, self._size = Gate(requests), Gate(size), size
+    def __init__(self, max_requests: int, max_bytes: int) -> None:
+        self._requests, self._bytes = FairShare(max_requests), FairShare(max_bytes)
 
     @contextmanager
-    def of(self, choice: Hashable, size: int) -> Iterator[None]:
-        size = min(size, self._size)  # an idle server takes any request
-        if not self._requests.try_enter(choice):
+    def of(self, models: Models, size: int) -> Iterator[None]:
+        """Goes round all the work for a request that may call `models`."""
+        size = self._bytes.clipped(max(1, size))
+        if not self._requests.allows(models, 1):
             raise Busy("the server is full: too many requests are in progress")
+        if not self._bytes.allows(models, size):
+            raise Busy("the server is full: too many bytes are in progress")
+        self._requests.take(models, 1)
+        self._bytes.take(models, size)
+        answered = False
         try:
-            if not self._bytes.try_enter(choice, places=size):
-                raise Busy("the server is full: too many bytes are in progress")
-            try:
-                yield
-            finally:
-                self._bytes.leave(choice, size)
+            yield
+            answered = True
         finally:
-            self._requests.leave(choice)
+            self._requests.give_back(models, 1, answered=answered)
+            self._bytes.give_back(models, size, answered=answered)

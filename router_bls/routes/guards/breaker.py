@@ -1,18 +1,13 @@
 """A circuit breaker: leave a failing model alone, and probe it now and then."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from enum import IntEnum
+from typing import Any
 
-from pydantic import Field, NonNegativeInt
-
-from router_bls.routes.settings import Settings
-
-
-class BreakerSettings(Settings, frozen=True):
-    failures: NonNegativeInt = 5
-    """Open after this many failed calls in a row. Zero: never."""
-    cooldown_ms: float = Field(default=5000, gt=0)
+from router_bls.protocol.errors import BadInput, Busy, Late
+from router_bls.routes.target import BreakerSettings
 
 
 class State(IntEnum):
@@ -39,8 +34,12 @@ class Breaker:
             return request is not self._probe
         return self.state is State.OPEN and self._clock() < self._next_probe
 
+    def watch(self, request: object, outcome: asyncio.Future[Any]) -> None:
+        """Judge the model by a call that is being made."""
+        self.start(request)
+        outcome.add_done_callback(lambda _: self.finish(request, healthy=_health(outcome)))
+
     def start(self, request: object) -> None:
-        """A call that was not refused is being made. `finish` must follow."""
         if self.state is State.OPEN:
             self.state, self._probe = State.PROBING, request
 
@@ -59,6 +58,18 @@ class Breaker:
             else:
                 self._open()
 
+    def end_cooldown(self) -> None:
+        self._next_probe = 0.0
+        if self.state is State.PROBING:
+            self.state, self._probe = State.OPEN, None
+
     def _open(self) -> None:
         self.state = State.OPEN
         self._next_probe = self._clock() + self._settings.cooldown_ms / 1000
+
+
+def _health(outcome: asyncio.Future[Any]) -> bool | None:
+    """A caller's bad input or short deadline says nothing about a model, nor does a full queue."""
+    if outcome.cancelled() or isinstance(outcome.exception(), BadInput | Late | Busy):
+        return None
+    return outcome.exception() is None

@@ -1,77 +1,112 @@
-"""A fixed number of places, shared so that no one stuck key can take them all."""
+"""A limit on calls in flight. Each holds a permit until it has really ended."""
 
 import asyncio
 import math
-from collections import Counter, deque
-from collections.abc import Hashable
+from collections import Counter
 from typing import NamedTuple
 
-
-class _Claim(NamedTuple):
-    limit: float
-    places: int
-    turn: asyncio.Future[None]
+from router_bls.routes.guards.fair_share import FairShare, Models
 
 
-class Gate:
-    """A key may hold up to its own limit, and never more than two thirds of what others leave."""
+class Claim(NamedTuple):
+    """What a call asks of the limit."""
 
-    def __init__(self, places: int) -> None:
-        self._places = self._free = places
-        self._held: Counter[Hashable] = Counter()
-        self._waiting: dict[Hashable, deque[_Claim]] = {}
+    models: Models
+    max_in_flight: int
+    """The most calls of its queue at once."""
+    weight: int = 1
+    """How much of the capacity it takes."""
+    is_large: bool = False
+    """Large calls queue apart, so that small ones can pass them."""
+
+    @property
+    def queue(self) -> tuple[Models, bool]:
+        return self.models, self.is_large
+
+
+class Permit:
+    def __init__(self, limit: "ConcurrencyLimit", claim: Claim) -> None:
+        self._limit, self._claim = limit, claim
+        self.is_written_off = False
+
+    def release(self, *, answered: bool = False) -> None:
+        if self.is_written_off:
+            self._limit.resize(1)
+        else:
+            self._limit.give_back(self._claim, answered=answered)
+
+    def write_off(self) -> None:
+        """Make room for other calls to its model. Its own thread stays out of use until release."""
+        if not self.is_written_off:
+            self.is_written_off = True
+            self._limit.resize(-1)
+            self._limit.give_back(self._claim, answered=False)
+
+
+class ConcurrencyLimit:
+    """Calls wait in order of arrival within a queue, and the least busy queue goes first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._share = FairShare(capacity)
+        self._in_flight: Counter[tuple[Models, bool]] = Counter()
+        self._waiting: dict[tuple[Models, bool], dict[asyncio.Future[Permit], Claim]] = {}
+
+    @property
+    def capacity(self) -> int:
+        return self._share.capacity
 
     @property
     def is_quiet(self) -> bool:
-        return not self._waiting and 2 * self._free > self._places
+        return not self._waiting and 2 * self._share.free > self._share.capacity
 
-    def try_enter(self, key: Hashable, limit: float = math.inf, places: int = 1) -> bool:
-        return key not in self._waiting and self._take(key, limit, places)
+    def try_acquire(self, claim: Claim) -> Permit | None:
+        return None if claim.queue in self._waiting else self._take(claim)
 
-    async def enter(
-        self, key: Hashable, patience: float, limit: float = math.inf, places: int = 1
-    ) -> bool:
-        """Wait up to `patience` seconds for places. Whoever gets them must `leave`."""
-        if self.try_enter(key, limit, places):
-            return True
-        if patience <= 0:
-            return False
-        claim = _Claim(limit, places, asyncio.get_running_loop().create_future())
-        self._waiting.setdefault(key, deque()).append(claim)
+    async def acquire(self, claim: Claim, seconds: float) -> Permit | None:
+        """None, if no permit came free in time."""
+        if (permit := self.try_acquire(claim)) or seconds <= 0:
+            return permit
+        turn: asyncio.Future[Permit] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(claim.queue, {})[turn] = claim
         try:
-            await asyncio.wait([claim.turn], timeout=None if patience == math.inf else patience)
+            await asyncio.wait([turn], timeout=None if seconds == math.inf else seconds)
         except asyncio.CancelledError:
-            if claim.turn.done():
-                self.leave(key, places)
+            if turn.done():
+                turn.result().release()
             raise
         finally:
-            if not claim.turn.done():
-                self._waiting[key].remove(claim)
+            if not turn.done():
+                del self._waiting[claim.queue][turn]
                 self._admit()
-        return claim.turn.done()
+        return turn.result() if turn.done() else None
 
-    def leave(self, key: Hashable, places: int = 1) -> None:
-        self._held[key] -= places
-        if not self._held[key]:
-            del self._held[key]
-        self.resize(places)
-
-    def resize(self, more: int) -> None:
-        """Add free places, or take some out of use."""
-        self._free += more
+    def give_back(self, claim: Claim, *, answered: bool) -> None:
+        self._in_flight[claim.queue] -= 1
+        if not self._in_flight[claim.queue]:
+            del self._in_flight[claim.queue]
+        self._share.give_back(claim.models, claim.weight, answered=answered)
         self._admit()
 
-    def _take(self, key: Hashable, limit: float, places: int) -> bool:
-        if self._held[key] >= min(limit, 2 * self._free) or places > self._free:
-            return False
-        self._free -= places
-        self._held[key] += places
-        return True
+    def resize(self, more: int) -> None:
+        self._share.resize(more)
+        self._admit()
+
+    def _take(self, claim: Claim) -> Permit | None:
+        if claim.weight > 1:
+            claim = claim._replace(weight=self._share.clipped(claim.weight))
+        if self._in_flight[claim.queue] >= claim.max_in_flight:
+            return None
+        if not self._share.allows(claim.models, claim.weight):
+            return None
+        self._in_flight[claim.queue] += 1
+        self._share.take(claim.models, claim.weight)
+        return Permit(self, claim)
 
     def _admit(self) -> None:
-        for key in sorted(self._waiting, key=self._held.__getitem__):
-            queue = self._waiting[key]
-            while queue and self._take(key, queue[0].limit, queue[0].places):
-                queue.popleft().turn.set_result(None)
-            if not queue:
-                del self._waiting[key]
+        for queue in sorted(self._waiting, key=self._in_flight.__getitem__):
+            waiting = self._waiting[queue]
+            while waiting and (permit := self._take(waiting[turn := next(iter(waiting))])):
+                del waiting[turn]
+                turn.set_result(permit)
+            if not waiting:
+                del self._waiting[queue]

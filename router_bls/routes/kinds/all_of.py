@@ -1,6 +1,8 @@
 """`all`: several routes answer the same rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -25,7 +27,15 @@ class All(Route, frozen=True):
         return self
 
     async def run(self, job: Job) -> Answers:
-        return await ask_all([(route, job) for route in self.routes], self.need)
+        work, position = [], job.origin.position
+        for route in self.routes:
+            work.append((route, replace(job, origin=job.origin._replace(position=position))))
+            position += route.width
+        return await ask_all(work, self.need)
+
+    @cached_property
+    def width(self) -> int:
+        return sum(route.width for route in self.routes)
 
     def describe(self) -> str:
         return f"all, need {self.need}" if self.need else "all"
@@ -36,12 +46,15 @@ class All(Route, frozen=True):
 
 async def ask_all(work: Sequence[tuple[Route, Job]], need: int | None) -> Answers:
     """Wait for every route, but fail as soon as `need` of them can no longer answer."""
+    if len(work) == 1:
+        [(route, job)] = work
+        return await route.run(job)
     spare = len(work) - (need or len(work))
     failures: list[RouterError] = []
 
     async def ask(route: Route, job: Job) -> Answers:
         try:
-            return await route.run(job)
+            return await route.run(replace(job, has_alternative=True) if spare else job)
         except RouterError as error:
             failures.append(error)
             if len(failures) > spare:

@@ -1,6 +1,7 @@
 """`fallback`: the next route steps in when one fails."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -20,8 +21,9 @@ class Fallback(Route, frozen=True):
     async def run(self, job: Job) -> Answers:
         failures: list[RouterError] = []
         for route in self.routes:
+            is_last = route is self.routes[-1]
             try:
-                return await route.run(job)
+                return await route.run(job if is_last else replace(job, has_alternative=True))
             except RouterError as error:
                 failures.append(error)
                 if isinstance(error, Late):

@@ -1,6 +1,7 @@
 """A route's name, where a route may stand."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from pydantic import SkipValidation
 
@@ -13,14 +14,25 @@ class Reference(Route, frozen=True):
     routes: SkipValidation[Mapping[str, Route]]
     """The file's routes. It is filled in later, so a name may come before its definition."""
 
+    @cached_property
+    def named(self) -> Route:
+        """The route at the end of any chain of names."""
+        route = self.routes[self.name]
+        while isinstance(route, Reference):
+            route = self.routes[route.name]
+        return route
+
     async def run(self, job: Job) -> Answers:
-        return await self.routes[self.name].run(job)
+        return await self.named.run(job)
 
     def describe(self) -> str:
-        return f"{self.name}: {self.routes[self.name].describe()}"
+        return f"{self.name}: {self.named.describe()}"
 
     def branches(self) -> Sequence[tuple[str, Route]]:
-        return self.routes[self.name].branches()
+        return self.named.branches()
 
-    def walk(self) -> Iterator[Route]:
-        return self.routes[self.name].walk()
+    def serving(self) -> Sequence[Route]:
+        return [self.named]
+
+    def walk(self, *, shadows: bool = True) -> Iterator[Route]:
+        return self.named.walk(shadows=shadows)

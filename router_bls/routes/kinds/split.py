@@ -67,9 +67,9 @@ class Split(Route, frozen=True):
 
     async def run(self, job: Job) -> Answers:
         # A request that reaches this split twice stays on its arm.
-        arm = job.report.arms.setdefault(self.name, self.choose(job.request.key))
-        with job.metered(self.name, arm):
-            return await self.arms[arm].route.run(replace(job, arm=arm))
+        arm = job.record.arms.setdefault(self.name, self.choose(job.request.context.key))
+        work = self.arms[arm].route.run(replace(job, origin=job.origin._replace(arm=arm)))
+        return await (job.down_arm(self.name, arm, work) if job.is_traffic else work)
 
     def describe(self) -> str:
         return "split"

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from router_bls.protocol.answers import Answers
-from router_bls.protocol.errors import BadInput, quoted
+from router_bls.protocol.errors import BadInput, listed, quoted
 from router_bls.routes.job import Job
 from router_bls.routes.route import Nested, Route, together
 from router_bls.routes.settings import Settings
@@ -37,6 +37,8 @@ class Subject(Settings, frozen=True):
 
 
 class Switch(Route, frozen=True):
+    """Send a request, or each of its rows, down the route that a value of it picks."""
+
     key = "switch"
 
     subject: Subject = Field(alias="switch")
@@ -64,7 +66,7 @@ class Switch(Route, frozen=True):
         if job.is_empty:
             return Answers()
         if self.subject.tensor in job.request.tensors:
-            return await together(route.run(part) for route, part in self._deal(job))
+            return await together(route.run(part) for route, part in self._partition(job))
         return await self._route_for(self._value(job)).run(job)
 
     def describe(self) -> str:
@@ -82,7 +84,7 @@ class Switch(Route, frozen=True):
             return None
         return next((name for name in self.cases if name in job.request.tensors), None)
 
-    def _deal(self, job: Job) -> Iterable[tuple[Route, Job]]:
+    def _partition(self, job: Job) -> Iterable[tuple[Route, Job]]:
         """Each route that a row's value leads to, with those rows."""
         values = job.tensor(str(self.subject.tensor))
         if values.size != len(values):
@@ -110,7 +112,7 @@ class Switch(Route, frozen=True):
         if self.otherwise:
             return self.otherwise
         found = "is missing" if value is None else f"is {quoted(text)}"
-        valid = ", ".join(label for label, _ in self.branches())
+        valid = listed(label for label, _ in self.branches())
         raise BadInput(f"{self.subject} {found}, and the route has no `else` (valid: {valid})")
 
 

@@ -83,14 +83,14 @@ class _View:
         names = list(fork.arms) if isinstance(fork, Split) else ["serve", "shadow"]
         counts = self._gained.by("arm", "arm_requests_total", split=fork.name)
         # A shadow's share is of the requests that were served.
-        whole = sum(counts[arm] for arm in names) if isinstance(fork, Split) else counts["serve"]
+        total = sum(counts[arm] for arm in names) if isinstance(fork, Split) else counts["serve"]
         arms = {}
         for arm in names:
             labels = {"split": fork.name, "arm": arm}
             failed = counts[arm] - self._gained.total("arm_requests_total", **labels, status="ok")
             arms[arm] = {
                 **self._figures(counts[arm], failed),
-                "share": min(1, counts[arm] / whole) if whole else None,
+                "share": min(1, counts[arm] / total) if total else None,
                 "ms": self._ms("arm_seconds", **labels),
                 "agreement": self._agreement(fork, arm),
             }

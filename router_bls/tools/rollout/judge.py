@@ -36,8 +36,8 @@ class Arm(NamedTuple):
     def error_bounds(self) -> tuple[float, float]:
         """Wilson's interval."""
         spread = _SURELY * math.sqrt(self.error_rate * self.answered + _SURELY**2 / 4)
-        centre, whole = self.failed + _SURELY**2 / 2, self.requests + _SURELY**2
-        return (centre - spread) / whole, (centre + spread) / whole
+        centre, total = self.failed + _SURELY**2 / 2, self.requests + _SURELY**2
+        return (centre - spread) / total, (centre + spread) / total
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Judge:
     min_agreement: float
 
     def has_enough(self, evidence: Evidence, *, needs_before: bool) -> bool:
-        counts = [evidence.candidate.requests, *[evidence.before.requests] * needs_before]
-        return min(counts) >= self.min_requests
+        arms = [evidence.candidate, evidence.before] if needs_before else [evidence.candidate]
+        return all(arm.requests >= self.min_requests for arm in arms)
 
     def breach(self, evidence: Evidence) -> str | None:
         """Short of the minimum sample, only errors beyond all doubt count."""

@@ -18,9 +18,9 @@ class Publisher:
 
     def __init__(self, path: Path, command: str | None, check: Callable[[bytes], object]) -> None:
         self._path, self._command, self._check = path, command, check
-        places = path.parent, path.resolve().parent, path
+        paths = path.parent, path.resolve().parent, path
         # Root may write anywhere, so the permissions themselves are asked too.
-        self._writable = all(os.access(p, os.W_OK) and p.stat().st_mode & 0o222 for p in places)
+        self._writable = all(os.access(p, os.W_OK) and p.stat().st_mode & 0o222 for p in paths)
         self._known = {read_routes(path)}
         if not (self._writable or command):
             raise SetupError(f"{path} is read-only: give --publish a command that replaces it.")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from router_bls.protocol.errors import SetupError, unknown
-from router_bls.routes.outputs import ANSWERS, REPORT
+from router_bls.protocol.packing import ANSWERS
+from router_bls.protocol.report import REPORT
 from router_bls.tools.scaffold.files import Files, python_model
 from router_bls.tools.scaffold.router import Draft
 from router_bls.tools.scaffold.signature import Signature, Tensor, parameters, text
@@ -21,7 +22,7 @@ def draft_fusion(name: str, router: Signature, scores: str, *, logits: bool) -> 
     config = (
         f'# Fuses the classifiers that {router.model} chose.\nbackend: "python"\n'
         f"{signature.pbtxt()}instance_group [ {{ kind: KIND_CPU }} ]\n"
-    ) + parameters({"scores": scores, "logits": "true" * logits})
+    ) + parameters({"scores": scores, "logits": "true" if logits else ""})
     return Draft(signature, python_model(name, config, "FuseClasses"))
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.outputs import ANSWERS, REPORT, apart, default_of
+from router_bls.protocol.packing import ANSWERS
+from router_bls.protocol.report import REPORT
+from router_bls.routes.outputs import default_of, prefixed
 from router_bls.tools.scaffold.files import Files, python_model
 from router_bls.tools.scaffold.signature import Signature, Tensor, parameters, shared_inputs, widest
 from router_bls.tools.scaffold.targets import Target
@@ -30,14 +32,16 @@ def draft_router(name: str, targets: Sequence[Target], fill: str, *, packed: boo
     outputs, label_files = _outputs(targets)
     for output in outputs if fill else ():
         default_of(fill, output.data_type)
-    lead = (-1,) * batching
+    lead = (-1,) if batching else ()
     outputs.append(Tensor(REPORT, "TYPE_STRING", (*lead, 1)))
-    outputs += [Tensor(ANSWERS, "TYPE_UINT8", (*lead, -1))] * packed
+    if packed:
+        outputs.append(Tensor(ANSWERS, "TYPE_UINT8", (*lead, -1)))
     signature = Signature(name, shared_inputs(models), outputs, batching)
     sessions = _sequence_batching(targets)
+    max_rows = 1 if sessions else _MAX_ROWS
     config = (
         f"# A router. ../{name}{ROUTES_SUFFIX} says who answers.\n"
-        f'backend: "python"\nmax_batch_size: {batching * (1 if sessions else _MAX_ROWS)}\n'
+        f'backend: "python"\nmax_batch_size: {max_rows if batching else 0}\n'
         f"{signature.pbtxt()}instance_group [ {{ kind: KIND_CPU count: 1 }} ]\n{sessions}"
     ) + parameters({"fill": fill, "rows": "" if any(m.batching for m in models) else "none"})
     files = {
@@ -59,7 +63,7 @@ def _outputs(targets: Sequence[Target]) -> tuple[list[Tensor], Mapping[str, byte
                 continue  # another router's; this one has its own
             labels, unused = target.labels(output), f"labels-{len(label_files) + 1}.txt"
             file = label_files.setdefault(labels, unused) if labels else ""
-            separate.append(replace(output, name=apart(target.name, output.name), labels=file))
+            separate.append(replace(output, name=prefixed(target.name, output.name), labels=file))
             alike[output.name].append(replace(output, labels=file))
     own = []
     for outputs in alike.values():

@@ -39,11 +39,15 @@ class Tensor:
         return replace(self, shape=tuple(ours if ours == theirs else -1 for ours, theirs in pairs))
 
     def pbtxt(self, *, batching: bool) -> str:
-        dims = ", ".join(map(str, self.shape[batching:] or [1]))
+        shape = self.shape[1:] if batching else self.shape
+        dims = ", ".join(map(str, shape or [1]))
         fields = [f"name: {text(self.name)} data_type: {self.data_type} dims: [ {dims} ]"]
-        fields += ["optional: true"] * self.optional
-        fields += [f"format: {self.format}"] * bool(self.format)
-        fields += [f"label_filename: {text(self.labels)}"] * bool(self.labels)
+        if self.optional:
+            fields.append("optional: true")
+        if self.format:
+            fields.append(f"format: {self.format}")
+        if self.labels:
+            fields.append(f"label_filename: {text(self.labels)}")
         return f"{{ {' '.join(fields)} }}"
 
 
@@ -59,7 +63,7 @@ class Signature:
         batching = config.max_batch_size > 0
 
         def tensor(declared: Any) -> Tensor:
-            shape = (-1,) * batching + tuple(declared.dims)
+            shape = (-1, *declared.dims) if batching else tuple(declared.dims)
             return Tensor(declared.name, DataType.Name(declared.data_type), shape)
 
         inputs = [

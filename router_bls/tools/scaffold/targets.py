@@ -7,8 +7,6 @@ from router_bls.protocol.errors import SetupError, unknown
 from router_bls.tools.scaffold.signature import Signature, Tensor
 from router_bls.triton.repository import Config, Repository
 
-_TRITONS_DEFAULT_IDLE_MICROSECONDS = 1_000_000
-
 
 @dataclass(frozen=True)
 class Target:
@@ -53,14 +51,7 @@ class Target:
         for name in names:
             steps = self.configs[name].proto.ensemble_scheduling.step
             names += {step.model_name for step in steps} & self.configs.keys() - set(names)
-        protos = (self.configs[name].proto for name in names)
-        idle = [
-            proto.sequence_batching.max_sequence_idle_microseconds
-            or _TRITONS_DEFAULT_IDLE_MICROSECONDS
-            for proto in protos
-            if proto.HasField("sequence_batching")
-        ]
-        return max(idle, default=0)
+        return max(self.configs[name].idle_microseconds for name in names)
 
     def labels(self, output: Tensor) -> bytes:
         path = self.repository.folder / self.name / output.labels

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from router_bls.client.connection import Connection
-from router_bls.client.session import infer_inputs
+from router_bls.client.requests import infer_inputs
 from router_bls.launcher.control import Control
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.usage import since

@@ -1,0 +1,50 @@
+"""What our models tell each other about a request, in one reserved request parameter."""
+
+import hashlib
+import json
+import math
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+RESERVED_PREFIX = "router_bls_"
+PARAMETER = f"{RESERVED_PREFIX}context"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Context:
+    """Times are in `time.monotonic` seconds, a clock that all of a server's processes share."""
+
+    began: float = field(default_factory=time.monotonic)
+    """When the first of our models took the request."""
+    due: float = math.inf
+    """When the answer is due."""
+    key: str | None = None
+    """What a split hashes. With none, it draws at random."""
+    via: tuple[str, ...] = ()
+    """The routers that the request has come through."""
+
+    def time_left(self) -> float:
+        return self.due - time.monotonic()
+
+    def encoded(self) -> str:
+        return _seal() + json.dumps([self.began, self.due, self.key, self.via])
+
+    @classmethod
+    def decoded(cls, value: object) -> "Context | None":
+        """None, unless a model on this machine wrote it."""
+        if not (isinstance(value, str) and value.startswith(_seal())):
+            return None
+        try:
+            began, due, key, via = json.loads(value.removeprefix(_seal()))
+            return cls(float(began), float(due), key, tuple(via))
+        except (ValueError, TypeError):
+            return None
+
+
+@cache
+def _seal() -> str:
+    """Callers do not know this boot's id, and on another machine the times would mean nothing."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    return hashlib.sha256(boot).hexdigest()[:16]

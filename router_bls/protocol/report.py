@@ -1,0 +1,67 @@
+"""The report: who was asked for a request, and how each call went."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+REPORT = "REPORT"
+"""The output that holds it."""
+
+
+class Call(BaseModel, frozen=True):
+    """One call from a router to a model. Rows beyond a model's batch size take several."""
+
+    page: int | None = None
+    """In an OCR result, the page that the call was for, counted from 1."""
+    route: str
+    """The name that the caller chose, or the default route's."""
+    arm: str | None = None
+    """The arm of the nearest split on the way to the model, if there was one."""
+    model: str
+    """The Triton model that was called."""
+    version: str
+    """The version that the route pins, or `latest`."""
+    rows: int
+    """How many rows the model was given."""
+    status: str
+    """`ok`, an error's tag, or `cancelled` if the answer was no longer needed."""
+    error: str | None = None
+    """The cause, if the call failed."""
+    start_ms: float
+    """When the call began, counted from when the server took the request."""
+    ms: float
+    """How long it took, with any wait for the model."""
+
+
+class Routing(BaseModel, frozen=True):
+    """A router's `REPORT` output, and the `routing` of an OCR result."""
+
+    revision: str
+    """The first eight hex digits of the SHA-256 of the routes file that was in use."""
+    partial: bool
+    """Whether a model failed and a `need` let that pass."""
+    arms: dict[str, str] = {}
+    """Each split that the request met, with the arm that it took."""
+    outputs: dict[str, list[str]] = {}
+    """When several answers are given apart: each chosen route, with its outputs' prefixes."""
+    calls: list[Call]
+    """Every call, in the order in which they ended. Calls to a shadow are left out."""
+
+    def encoded(self) -> bytes:
+        """As JSON, without the fields that are empty."""
+        return self.model_dump_json(exclude_defaults=True).encode()
+
+    def on_page(self, number: int) -> "Routing":
+        """The same, with every call marked as being for that page."""
+        calls = [call.model_copy(update={"page": number}) for call in self.calls]
+        return self.model_copy(update={"calls": calls})
+
+    @classmethod
+    def joined(cls, passes: Sequence["Routing"]) -> "Routing":
+        """One report for a request that went through a router several times."""
+        return cls(
+            revision=passes[0].revision,
+            partial=any(each.partial for each in passes),
+            arms={split: arm for each in passes for split, arm in each.arms.items()},
+            calls=[call for each in passes for call in each.calls],
+        )

@@ -1,0 +1,19 @@
+"""The flags of the server that a model runs in. Triton has no other way to tell a model of them."""
+
+import os
+import re
+from pathlib import Path
+
+
+def server_options(name: str) -> list[str]:
+    """Each value that follows `name`, in order."""
+    try:
+        command = os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes())
+    except OSError:
+        return []
+    return re.findall(f"{re.escape(name)}[=\0]([^\0]+)", command)
+
+
+def server_option(name: str) -> str | None:
+    """The last value, which is the one that counts."""
+    return next(reversed(server_options(name)), None)

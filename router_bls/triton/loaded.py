@@ -1,0 +1,80 @@
+"""Models' configs as a server has them loaded, for one of its own models.
+
+The files on disk may be newer, and lack what Triton fills in. A model has no call for reading
+another's config, so this asks the server's own HTTP port.
+"""
+
+import http.client
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from urllib.parse import quote
+
+from google.protobuf import json_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from router_bls.triton.command_line import server_option, server_options
+from router_bls.triton.repository import Config, Repository
+
+_FRESH_SECONDS, _TIMEOUT_SECONDS = 1, 2
+_MOST_AT_ONCE = 8
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class LoadedConfigs:
+    """Where the server cannot be asked, a file is read once, and again after `forget`."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._configs: dict[str, Config | None] = {}
+        self._replies: dict[str, bytes] = {}
+        self._asked_at: dict[str, float] = {}
+        self._is_served = (server_option("--allow-http") or "1").lower() in ("1", "true", "on")
+        host = server_option("--http-address") or "0.0.0.0"
+        self._host = _ANY_ADDRESS.get(host, host)
+        self._port = int(server_option("--http-port") or 8000)
+        rules = (rule.partition(":") for rule in server_options("--http-restricted-api"))
+        tokens = (token.partition("=") for apis, _, token in rules if "model-config" in apis)
+        self._headers = {header: value for header, _, value in tokens}
+
+    def get(self, model: str) -> Config | None:
+        """Never asks the server."""
+        if model not in self._configs:
+            self._configs[model] = self._repository.config(model)
+        return self._configs[model]
+
+    def forget(self, model: str) -> None:
+        """There is a sign that the model has been loaded again."""
+        self._asked_at.pop(model, None)
+        if model not in self._replies:
+            self._configs.pop(model, None)
+
+    def refresh(self, models: Iterable[str]) -> None:
+        """Ask about the new ones, and the few that were asked about longest ago. It waits."""
+        known, now = [], time.monotonic()
+        new = []
+        for model in models:
+            self.get(model)
+            if model not in self._asked_at:
+                new.append(model)
+            elif self._asked_at[model] + _FRESH_SECONDS < now:
+                known.append(model)
+        stale = new + sorted(known, key=self._asked_at.__getitem__)[:_MOST_AT_ONCE]
+        if not (stale and self._is_served):
+            return
+        server = http.client.HTTPConnection(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        try:
+            with closing(server):
+                for model in stale:
+                    self._ask(server, model)
+        except (OSError, http.client.HTTPException):
+            return  # the port opens only once every model has loaded
+
+    def _ask(self, server: http.client.HTTPConnection, model: str) -> None:
+        server.request("GET", f"/v2/models/{quote(model)}/config", headers=self._headers)
+        reply = server.getresponse()
+        body = reply.read()
+        self._asked_at[model] = time.monotonic()
+        if reply.status == http.HTTPStatus.OK and body != self._replies.get(model):
+            proto = json_format.Parse(body, ModelConfig(), ignore_unknown_fields=True)
+            self._configs[model], self._replies[model] = Config.of(proto), body

@@ -1,0 +1,133 @@
+"""Reading a file, with a function in the place of the pipeline."""
+
+import asyncio
+import json
+
+import numpy as np
+import pytest
+
+from postprocess_ensemble.direction import Legibility
+from preprocess_ensemble.files import File
+from router_bls.ocr.document import Document
+from router_bls.ocr.pipeline import Pipeline
+from router_bls.ocr.records import PageChoice, legibility_tensor
+from router_bls.protocol.answers import Answer, Answers
+from router_bls.protocol.errors import BadInput, Unavailable
+from router_bls.protocol.limits import limits
+from router_bls.protocol.packing import pack
+from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.request import Request
+from router_bls.protocol.tensors import bytes_tensor
+from router_bls.routes.dispatch import Dispatcher
+from tests.support.memory import settle, table_of
+
+TABLE = table_of(**{name: {"model": name} for name in ("a", "b", "stuck")})
+CALL = {
+    "route": "a",
+    "model": "a",
+    "version": "1",
+    "rows": 1,
+    "status": "ok",
+    "start_ms": 0,
+    "ms": 1,
+}
+
+
+class Stages:
+    """Every page reads as its number and turns. Those in `upside_down` read badly until turned."""
+
+    def __init__(self, pages=1, upside_down=(), bad=()):
+        self.pages, self.upside_down, self.bad = pages, upside_down, bad
+        self.passes = []
+        self.pipeline = Pipeline(Dispatcher(self, 124), "page", "router")
+
+    async def infer(self, target, request):
+        await asyncio.sleep(0)
+        if target.model == "router":
+            sure = Answers((Answer("a", "1", np.arange(1), {"CONFIDENCE": np.ones(1)}),))
+            report = {"revision": "r", "partial": False, "calls": [CALL]}
+            return {"ANSWERS": pack(sure), "REPORT": bytes_tensor(json.dumps(report).encode())}
+        number, turns = PageChoice.of(request.tensors["PAGE"])
+        self.passes.append((number, turns))
+        if "stuck" in request.parameters.values["models"]:
+            await asyncio.Event().wait()
+        if number in self.bad:
+            raise BadInput("damaged")
+        is_bad = number in self.upside_down and not turns
+        routing = {"revision": "r", "partial": False, "calls": [{**CALL, "page": number}]}
+        result = {"text": f"{number}/{turns}", "pages": [{"n": number}], "routing": routing}
+        return {
+            "RESULT": bytes_tensor(json.dumps(result).encode()),
+            "PAGES": np.array([self.pages]),
+            "VERDICT": legibility_tensor(Legibility(0.3 if is_bad else 0.99, False, False)),
+            "DOUBTFUL": np.zeros((int(is_bad), 48, 9, 3), np.uint8),
+        }
+
+    def read(self, models="a", pixels=1000):
+        request = Request({}, Parameters({"models": models}))
+        file = File(b"file", False, (0,), pixels)
+        document = Document(file, request, TABLE.plan(request.parameters), self.pipeline)
+        return asyncio.create_task(document.read())
+
+
+def run(scenario):
+    async def bounded():
+        return await asyncio.wait_for(scenario(), 30)
+
+    return asyncio.run(bounded())
+
+
+def test_pages_come_in_order_and_only_a_badly_read_one_is_read_again():
+    stages = Stages(pages=5, upside_down={3})
+    reading = run(stages.read)
+    assert reading.text.split() == ["1/0", "2/0", "3/2", "4/0", "5/0"]
+    assert [call.page for call in reading.routing.calls] == [1, 2, 3, 3, 3, 4, 5]
+    assert len(stages.passes) == 6
+
+
+def test_a_page_that_fails_is_named_and_stops_the_rest():
+    stages = Stages(pages=40, bad={3})
+    with pytest.raises(BadInput, match=r"^page 3: damaged"):
+        run(stages.read)
+    assert len(stages.passes) < 10
+
+
+def test_an_abandoned_file_is_not_read_to_its_end():
+    async def scenario():
+        stages = Stages(pages=40)
+        reading = stages.read()
+        while len(stages.passes) < 4:  # noqa: ASYNC110
+            await asyncio.sleep(0)
+        reading.cancel()
+        await settle()
+        assert len(stages.passes) <= 4 + 3
+
+    run(scenario)
+
+
+@pytest.mark.parametrize("pixels", [1000, 16_000_000, limits().pixels])
+def test_pages_that_wait_for_a_stuck_model_leave_room_for_others(pixels):
+    async def scenario():
+        stages = Stages()
+        choices = ("stuck", "stuck,a", "stuck,b", "stuck,a,b") * 20
+        stuck = [stages.read(choice, pixels) for choice in choices]
+        await settle()
+        assert len(stages.passes) <= 4 * 6
+        assert (await stages.read("a", pixels=16_000_000)).text == "1/0"
+        assert not any(each.done() for each in stuck)
+
+    run(scenario)
+
+
+def test_after_many_deaths_under_load_the_largest_page_is_still_read():
+    async def scenario():
+        stages = Stages()
+        for _ in range(15):
+            lost = [stages.read("stuck") for _ in range(6)]
+            await settle()
+            stages.pipeline.died("router")
+            ends = await asyncio.gather(*lost, return_exceptions=True)
+            assert set(map(type, ends)) == {Unavailable}
+        assert (await stages.read(pixels=limits().pixels)).text == "1/0"
+
+    run(scenario)
