@@ -1,8 +1,9 @@
 """Fusion for classifiers, as the model after a router."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
-from functools import cache
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +15,8 @@ from router_bls.protocol.errors import RouterError
 from router_bls.protocol.packing import unpack
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_tensor
+from router_bls.triton.repository import CONFIG
+from router_bls.triton.workers import Workers, started_at
 
 _TOP_K = 5
 
@@ -35,16 +38,16 @@ class FuseClasses(Stage):
         """Read the config. A subclass that overrides this must call it."""
         self._output = self.instance.setting("scores")
         self._logits = self.instance.setting("logits") == "true"
-        self._labels = cache(self.labels)
+        self._known: dict[str, tuple[int, Sequence[str] | None]] = {}
+        self._workers = Workers(os.getppid())
 
     def labels(self, model: str) -> Sequence[str] | None:
-        """A model's class names, from its `label_filename`. With none, they are numbers."""
-        repository = self.instance.repository
-        config = repository.config(model)
-        for output in config.proto.output if config else ():
-            if output.name == self._output and output.label_filename:
-                path = repository.folder / model / output.label_filename
-                return list(map(str.strip, path.read_text("utf-8-sig").rstrip().split("\n")))
+        """A model's class names, from its `label_filename`. With none, they are numbers.
+
+        It is asked again when the model has been loaded with another config or label file.
+        """
+        if path := self._label_file(model):
+            return list(map(str.strip, path.read_text("utf-8-sig").rstrip().split("\n")))
         return None
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
@@ -52,8 +55,11 @@ class FuseClasses(Stage):
         rule = parameters.choice("fusion", self.rules)
         count = parameters.whole("top_k", 1, 1_000_000) or _TOP_K
         threshold = parameters.number("threshold") or 0
+        every_answer = unpack(inputs["ANSWERS"])
+        for model in {answer.model for answer in every_answer}:
+            self._refresh_labels(model)
         rows = []
-        for answers in unpack(inputs["ANSWERS"]).by_row().values():
+        for answers in every_answer.by_row().values():
             models = [answer.model for answer, _ in answers]
             for opinions in zip(*(self._opinions(*each) for each in answers), strict=True):
                 best = top(rule(opinions), count, threshold)
@@ -62,12 +68,35 @@ class FuseClasses(Stage):
         result = {"rows": rows, "routing": json.loads(inputs["REPORT"].item())}
         return {"RESULT": bytes_tensor(json.dumps(result, ensure_ascii=False).encode())}
 
+    def _label_file(self, model: str) -> Path | None:
+        repository = self.instance.repository
+        config = repository.config(model)
+        for output in config.proto.output if config else ():
+            if output.name == self._output and output.label_filename:
+                return Path(repository.folder, model, output.label_filename)
+        return None
+
+    def _refresh_labels(self, model: str) -> None:
+        """Read them again after a change, unless the model cannot have been loaded since."""
+        folder = self.instance.repository.folder / model
+        paths = (folder / CONFIG, self._label_file(model))
+        changed = max(
+            (path.stat().st_ctime_ns for path in paths if path and path.exists()), default=0
+        )
+        if model in self._known:
+            if self._known[model][0] == changed:
+                return
+            starts = [started_at(each) for each in self._workers.alive() if each.model == model]
+            if starts and max(starts) < changed / 1e9:
+                return
+        self._known[model] = changed, self.labels(model)
+
     def _opinions(self, answer: Answer, index: int) -> list[Scores]:
         """One for each vector of scores: a non-batching model may give several in a row."""
         values = np.atleast_1d(answer.output(self._output)[index]).astype(float)
         vectors = values.reshape(-1, values.shape[-1])
         vectors = softmax(vectors) if self._logits else vectors
-        labels = self._labels(answer.model) or list(map(str, range(vectors.shape[1])))
+        labels = self._known[answer.model][1] or list(map(str, range(vectors.shape[1])))
         if len(labels) != vectors.shape[1]:
             raise RouterError(
                 f"model {answer.model!r} has {len(labels)} labels for {vectors.shape[1]} scores"

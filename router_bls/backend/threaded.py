@@ -41,5 +41,9 @@ class ThreadedStage(Stage):
     def _answer(
         self, request: pb_utils.InferenceRequest, sender: pb_utils.InferenceResponseSender
     ) -> None:
-        [response] = super().execute([request])
-        sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+        outcome: Tensors | Exception
+        try:
+            outcome = self.process(wire.arrays(request.inputs()), wire.parameters_of(request))
+        except Exception as error:
+            outcome = error
+        wire.respond(sender, outcome)

@@ -13,7 +13,10 @@ from router_bls.backend.conversion import to_array, to_tensor
 from router_bls.protocol.errors import BadInput, RouterError, SetupError, Unavailable, from_message
 from router_bls.protocol.parameters import Parameters, Value
 from router_bls.protocol.request import Chunk
-from router_bls.protocol.tensors import Tensors
+from router_bls.protocol.tensors import Tensors, size_of
+
+_LARGE_BYTES = 1 << 18
+_NO_MODEL = "router_bls_none"
 
 
 def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:
@@ -37,12 +40,31 @@ def success(outputs: Tensors) -> pb_utils.InferenceResponse:
 
 
 def respond(sender: pb_utils.InferenceResponseSender, outcome: Tensors | Exception) -> None:
-    """Send a request's one response."""
+    """Send a request's one response. A sender takes no second try, even if the first fails."""
     try:
-        response = failure(outcome) if isinstance(outcome, Exception) else success(outcome)
+        response = failure(outcome) if isinstance(outcome, Exception) else _sendable(outcome)
     except Exception as error:
         response = failure(error)
-    sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+    try:
+        sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+    except pb_utils.TritonModelException as error:
+        pb_utils.Logger.log_error(f"A response could not be sent: {error}")
+
+
+def _sendable(outputs: Tensors) -> pb_utils.InferenceResponse:
+    """A send fails when shared memory runs out, so large outputs are put there beforehand.
+
+    The only way to do that is as the inputs of a call, which Triton refuses, since no model has
+    that name. They then stay where they are, so this costs no copy.
+    """
+    tensors = _tensors(outputs)
+    if size_of(outputs) > _LARGE_BYTES:
+        call = pb_utils.InferenceRequest(
+            model_name=_NO_MODEL, inputs=tensors, requested_output_names=[]
+        )
+        if "shared memory" in call.exec().error().message():
+            raise Unavailable("the server has too little shared memory for the answer")
+    return pb_utils.InferenceResponse(tensors)
 
 
 def failure(error: Exception) -> pb_utils.InferenceResponse:

@@ -49,6 +49,16 @@ class Workers:
         )
 
 
+def started_at(worker: Worker) -> float:
+    """The Unix time, to a hundredth of a second. Zero, if the process has gone."""
+    try:
+        ticks = int(_read(str(worker.pid), "stat").rpartition(b")")[2].split()[19])
+    except (OSError, IndexError):
+        return 0
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted + (ticks + 1) / os.sysconf("SC_CLK_TCK")
+
+
 class Changes(NamedTuple):
     """Models, by what has happened to their processes."""
 

@@ -1,5 +1,6 @@
 """Routers that `router-bls new` wrote for a user's models, under plain `tritonserver`."""
 
+import asyncio
 import json
 
 import numpy as np
@@ -7,36 +8,17 @@ import pytest
 import tritonclient.grpc as grpc
 from tritonclient.utils import InferenceServerException
 
+from router_bls.client import AsyncClient, BadInput, Client
 from router_bls.protocol.tensors import BFLOAT16, numpy_type
 from tests.support import servers, toys
 from tests.support.docs import block
-from tests.support.toys import add_code, declare, new
+from tests.support.toys import STAGE, add_classifier, add_code, declare, new
 
 TYPES = [
     *("BOOL", "FP16", "BF16", "FP32", "FP64", "STRING"),
     *(f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)),
 ]
-STAGE = """
-import numpy as np
-from router_bls.models import Stage
-
-class TritonPythonModel(Stage):
-    def prepare(self):
-        pass
-
-    def process(self, inputs, parameters):
-        return %s
-"""
 X = np.arange(10, dtype=np.int32).reshape(-1, 1)
-
-
-def add_classifier(repository, name, labels, scores):
-    config = "max_batch_size: 4\n" + declare("input", X="INT32 1")
-    config += declare("output", P=f'FP32 {len(labels)} label_filename: "labels.txt"')
-    add_code(
-        repository, name, config, STAGE % f'{{"P": np.float32([{scores}] * len(inputs["X"]))}}'
-    )
-    (repository / name / "labels.txt").write_text("\n".join(labels) + "\n")
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +77,23 @@ def test_one_chosen_model_answers_under_its_own_names_whatever_the_batch(server)
     assert (found["Y"] == 2 * X).all()
     assert set(found["BY"].ravel()) == {b"b:1"}
     assert set(outputs(server, "pick", {"X": X}, ["b.Y", "a.Y"], models="b")) == {"b.Y"}
+
+
+def test_our_client_gives_the_outputs_with_the_report(server):
+    async def in_a_loop():
+        async with AsyncClient(server.url) as other:
+            return await other.infer("pick", {"X": X}, outputs=["b.Y"], models=["a", "b"])
+
+    with Client(server.url) as client:
+        reply = client.infer("pick", {"X": X[:3]}, models="b", request_id="mine")
+        assert reply["Y"].tolist() == [[0], [2], [4]]
+        assert reply["SEEN"][0, 0].startswith(b"mine ")
+        assert [(call.model, call.rows) for call in reply.routing.calls] == [("b", 3)]
+        assert client.infer("a", {"X": X[:1]}, outputs=["Y"], report=False).routing is None
+        with pytest.raises(BadInput, match="nearest is 'a'"):
+            client.infer("pick", {"X": X}, models="aa")
+    both = asyncio.run(in_a_loop())
+    assert (both.outputs.keys(), both.routing.outputs) == ({"b.Y"}, {"a": ["a"], "b": ["b"]})
 
 
 def test_several_models_answer_apart(server):

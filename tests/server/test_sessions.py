@@ -3,6 +3,7 @@
 import asyncio
 import json
 import queue
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -15,6 +16,7 @@ from router_bls.client.requests import infer_inputs
 from tests.support import servers, toys
 from tests.support.servers import wait_for
 
+BRIEF_SECONDS = 2
 ROUTES = toys.routes(
     left="{model: left}",
     right="{model: right}",
@@ -32,7 +34,7 @@ ROUTES = toys.routes(
 def server(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("sessions")
     models = scratch / "models"
-    for name, idle_seconds in (("left", 60), ("right", 60), ("brief", 1)):
+    for name, idle_seconds in (("left", 60), ("right", 60), ("brief", BRIEF_SECONDS)):
         toys.add_counter(models, name, idle_seconds)
     toys.new(models, "talk", "left,right,brief")
     config = models / "talk" / "config.pbtxt"
@@ -158,6 +160,39 @@ def test_a_refused_chunk_leaves_the_session_as_it_was(client):
         with pytest.raises(BadInput, match="negative"):
             say(session, -1)
         assert say(session, 2, 3)["seen"] == [1, 2, 3]
+
+
+def test_a_chunk_that_the_router_refuses_fails_the_session(server):
+    def send(value, **options):
+        parameters = {"models": "left", **options.pop("parameters", {})}
+        return server.infer("talk", chunk(value), parameters, sequence_id="gap", **options)
+
+    send(1, sequence_start=True)
+    with pytest.raises(grpc.InferenceServerException, match="'deadline_ms' must be"):
+        send(2, parameters={"deadline_ms": 0})
+    with pytest.raises(grpc.InferenceServerException, match=r"failed earlier.*deadline_ms"):
+        send(3, sequence_end=True)
+
+
+def test_a_session_outlives_a_wait_for_a_slot_that_is_longer_than_the_idle_limit(client):
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        sessions, _ = opened(stack, client, "brief")
+        fifth = stack.enter_context(client.session("talk", models="brief"))
+        first, end = pool.submit(say, fifth, 1), time.monotonic() + 1.5 * BRIEF_SECONDS
+        while time.monotonic() < end:
+            for session in sessions:
+                say(session, 1)
+        say(sessions[0], 1, last=True)
+        first.result()
+        time.sleep(0.3)  # for Triton to look for idle sessions
+        assert say(fifth, 2)["seen"] == [1, 2]
+
+
+def test_a_failed_first_chunk_frees_its_slot(client):
+    with ExitStack() as stack:
+        for _ in range(5):  # more than there are slots
+            with pytest.raises(BadInput, match="negative"):
+                say(stack.enter_context(client.session("talk", models="right")), -1)
 
 
 def test_a_session_with_two_models(client):

@@ -1,5 +1,6 @@
-"""A model as a user might write one. Files in its repository make it hang or fail."""
+"""A model as a user might write one. Files in its repository make it misbehave."""
 
+import os
 import time
 from pathlib import Path
 
@@ -12,9 +13,12 @@ class TritonPythonModel:
         self.label = f"{args['model_name']}:{args['model_version']}"
         folder = Path(args["model_repository"])
         self.hang, self.fail = folder.with_suffix(".hang"), folder.with_suffix(".fail")
+        self.spoil = folder.with_suffix(".spoil")
+        # Only the processes that were there when this file appeared hang on it.
+        self.stick = folder.with_suffix(f".stick{os.getpid()}")
 
     def execute(self, requests):
-        while self.hang.exists():
+        while self.hang.exists() or self.stick.exists():
             time.sleep(0.01)
         if self.fail.exists():
             raise RuntimeError(f"cannot open {self.fail}")
@@ -32,4 +36,13 @@ class TritonPythonModel:
             "BY": np.full(x.shape, self.label.encode(), object),
             "SEEN": np.full(x.shape, f"{request.request_id()} {request.parameters()}", object),
         }
+        match self.spoil.read_text() if self.spoil.exists() else "":
+            case "few":
+                outputs["Y"] = outputs["Y"][1:]
+            case "many":
+                outputs["Y"] = np.concatenate([x, x])
+            case "none":
+                del outputs["Y"]
+            case "nan":
+                outputs["SCORE"] *= np.nan
         return pb_utils.InferenceResponse([pb_utils.Tensor(*item) for item in outputs.items()])

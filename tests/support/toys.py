@@ -63,6 +63,17 @@ class TritonPythonModel(Stage):
         shape = inputs["WIDTH"].shape
         return {"TEXT": np.full(shape, b"passed", object), "CONFIDENCE": np.ones(shape, "f")}
 """
+STAGE = """
+import numpy as np
+from router_bls.models import Stage
+
+class TritonPythonModel(Stage):
+    def prepare(self):
+        pass
+
+    def process(self, inputs, parameters):
+        return %s
+"""
 PLAIN_ROUTES = """
 version: 1
 default: a
@@ -110,9 +121,9 @@ def who(server, *values, **parameters):
 
 
 @contextmanager
-def making(server, model, fault):
+def making(server, model, fault, how=""):
     marker = server.routes.with_name(f"{model}.{fault}")
-    marker.touch()
+    marker.write_text(how)
     try:
         yield
     finally:
@@ -167,6 +178,15 @@ def add_sleeper(repository, name, seconds, config):
     """Gives X back as Y. An execution takes as long whatever its size, and no processor time."""
     config += "\n" + declare("input", X="INT32 1") + declare("output", Y="INT32 1")
     add_code(repository, name, config, SLEEPER % seconds)
+
+
+def add_classifier(repository, name, labels, scores):
+    config = "max_batch_size: 4\n" + declare("input", X="INT32 1")
+    config += declare("output", P=f'FP32 {len(labels)} label_filename: "labels.txt"')
+    add_code(
+        repository, name, config, STAGE % f'{{"P": np.float32([{scores}] * len(inputs["X"]))}}'
+    )
+    (repository / name / "labels.txt").write_text("\n".join(labels) + "\n")
 
 
 def add_gated(repository, name):
