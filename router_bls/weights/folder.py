@@ -13,6 +13,8 @@ from router_bls.weights.pins import PINS
 WEIGHTS_VARIABLE = "ROUTER_BLS_WEIGHTS"
 GRAPH = "inference.onnx"
 SETTINGS = "inference.yml"
+# Marks a snapshot's folder that lacks the default files. One filled by hand needs no mark.
+PARTIAL = ".partial"
 
 
 def weights_folder() -> Path:
@@ -24,23 +26,41 @@ def weights_folder() -> Path:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Any model on the hub, by its full name."""
+    """Any model on the hub, by its full name: the `files` named, or else its default ones.
+
+    Models that name different files of one revision share its folder.
+    """
 
     folder: Path
     name: str
     revision: str | None = None
+    files: tuple[str, ...] = ()
 
     @property
     def path(self) -> Path:
         return self.folder / (f"{self.name}@{self.revision[:12]}" if self.revision else self.name)
 
+    @property
+    def missing(self) -> list[str]:
+        """The named files that are not in the folder."""
+        return [file for file in self.files if not (self.path / file).is_file()]
+
+    @property
+    def present(self) -> bool:
+        if self.files:
+            return not self.missing
+        return self.path.is_dir() and not (self.path / PARTIAL).exists()
+
     def require(self) -> "Snapshot":
-        if not self.path.is_dir():
-            raise SetupError(
-                f"The weights {self.name} are missing: run `router-bls weights pull` with this "
-                f"--model-repository and --weights {self.folder}, or put the files in {self.path}."
-            )
-        return self
+        if self.present:
+            return self
+        by_hand = f"put {' and '.join(self.missing) or 'the files'} in {self.path}"
+        if not self.files and self.path.is_dir():
+            by_hand += f" and delete {PARTIAL} there"
+        raise SetupError(
+            f"The weights {self.name} are missing: run `router-bls weights pull` with this "
+            f"--model-repository and --weights {self.folder}, or {by_hand}."
+        )
 
 
 @dataclass(frozen=True)

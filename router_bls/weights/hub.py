@@ -9,15 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from router_bls.protocol.errors import SetupError, unknown
-from router_bls.weights.folder import GRAPH, SETTINGS, Snapshot, Weights
+from router_bls.weights.folder import GRAPH, PARTIAL, SETTINGS, Snapshot, Weights
 from router_bls.weights.pins import PINS, PUBLISHER, Pin
 
 _TIMEOUT_SECONDS = 5
-_SNAPSHOT_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]  # no pickles, and no code
+_DEFAULT_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]  # no pickles, and no code
 
 
 class HubError(SetupError):
     """The hub cannot be reached, or will not give the files."""
+
+    def __init__(self, what: str, cause: str) -> None:
+        self.summary = f"Cannot fetch {what} from the Hugging Face hub ({cause})"
+        super().__init__(
+            f"{self.summary}; pass --weights DIR to use a folder that holds the weights."
+        )
 
 
 def is_on_hub(weights: Weights | Snapshot) -> bool:
@@ -57,19 +63,46 @@ def _pull_pinned(weights: Weights, pin: Pin) -> bool:
 
 
 def _pull_snapshot(weights: Snapshot) -> bool:
-    if weights.path.is_dir():
+    if weights.present:
         return False
+    name, revision = weights.name, weights.revision
     with _scratch(weights.folder) as scratch:
-        with _hub(weights.name, weights.revision, "config.json") as hub:
-            hub.snapshot_download(
-                weights.name,
-                revision=weights.revision,
-                local_dir=scratch / "files",
-                allow_patterns=_SNAPSHOT_FILES,
-            )
-        weights.path.parent.mkdir(exist_ok=True)
-        (scratch / "files").rename(weights.path)
+        fetched = scratch / "files"
+        if weights.files:
+            for file in weights.missing:
+                with _hub(name, revision, file, what=f"{file} of {name}") as hub:
+                    hub.hf_hub_download(name, file, revision=revision, local_dir=fetched)
+        else:
+            with _hub(name, revision, "config.json") as hub:
+                hub.snapshot_download(
+                    name, revision=revision, local_dir=fetched, allow_patterns=_DEFAULT_FILES
+                )
+        _make_partial(weights.path, scratch)
+        _move_files(fetched, weights.path)
+    if not weights.files:
+        (weights.path / PARTIAL).unlink(missing_ok=True)
     return True
+
+
+def _make_partial(folder: Path, scratch: Path) -> None:
+    """Make the folder and its mark in one step, since a folder with no mark counts as whole."""
+    marked = scratch / "marked"
+    marked.mkdir()
+    (marked / PARTIAL).touch()
+    folder.parent.mkdir(exist_ok=True)
+    try:
+        marked.rename(folder)
+    except OSError:
+        if not folder.is_dir():  # else an earlier pull made it, or one that runs beside this
+            raise
+
+
+def _move_files(source: Path, folder: Path) -> None:
+    for file in sorted(source.rglob("*")):
+        name = file.relative_to(source)
+        if file.is_file() and name.parts[0] != ".cache":  # the hub client's own notes
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(folder / name)
 
 
 @contextmanager
@@ -81,9 +114,15 @@ def _scratch(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _hub(repository: str, revision: str | None, some_file: str) -> Iterator[Any]:
+def _hub(repository: str, revision: str | None, some_file: str, what: str = "") -> Iterator[Any]:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read at import
-    import huggingface_hub as hub
+    try:
+        import huggingface_hub as hub
+    except ModuleNotFoundError as error:  # router-bls-core leaves it out
+        raise SetupError(
+            f"Fetching {repository} needs the hub's client: run `pip install huggingface-hub`, "
+            "or pass --weights DIR to use a folder that holds the weights."
+        ) from error
 
     try:
         # A download retries for a long time; one plain request tells quickly if it can work.
@@ -95,10 +134,7 @@ def _hub(repository: str, revision: str | None, some_file: str) -> Iterator[Any]
             raise
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else type(error).__name__
-        raise HubError(
-            f"Cannot fetch {repository} from the Hugging Face hub ({cause}); "
-            "pass --weights DIR to use a folder that holds the weights."
-        ) from error
+        raise HubError(what or repository, cause) from error
 
 
 def _sha256(path: Path) -> str:

@@ -1,12 +1,12 @@
 """`weights.yaml`: how a version folder names its weights, since versions share one config."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 
-from router_bls.protocol.errors import SetupError
+from router_bls.protocol.errors import SetupError, quoted
 from router_bls.triton.repository import Repository
 from router_bls.weights.folder import Snapshot, Weights
 
@@ -16,9 +16,30 @@ MANIFEST = "weights.yaml"
 class Manifest(BaseModel, frozen=True, extra="forbid"):
     weights: str = Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
     revision: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
+    files: tuple[str, ...] = ()
     classes: Literal["all", "latin"] = "all"
     precision: Literal["full", "low"] = "full"
     squeeze: float = Field(default=1.0, ge=0.4, le=1.5)
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("files")
+    @classmethod
+    def _in_one_snapshot(cls, files: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        # Files come at different times, so under "the latest" they could be of different commits.
+        if "/" not in info.data.get("weights", "") or not info.data.get("revision"):
+            raise ValueError("needs `weights` as OWNER/NAME, and a `revision`")
+        for file in files:
+            path = PurePosixPath(file)
+            if not path.parts or path.is_absolute() or ".." in path.parts or "*" in file:
+                raise ValueError(
+                    f"{quoted(file)} must be one file's path in the hub's repository, "
+                    "such as onnx/model.onnx"
+                )
+        return tuple(sorted({str(PurePosixPath(file)) for file in files}))
 
     @classmethod
     def read(cls, version_folder: Path) -> "Manifest":
@@ -31,12 +52,12 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             raise SetupError(f"{path} is not YAML: {' '.join(str(error).split())}.") from error
         except ValidationError as error:
             first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+            cause = ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
             raise SetupError(f"{path}: {cause}.") from error
 
     def located(self, folder: Path) -> Weights | Snapshot:
         if "/" in self.weights:
-            return Snapshot(folder, self.weights, self.revision)
+            return Snapshot(folder, self.weights, self.revision, self.files)
         return Weights(folder, self.weights)
 
 
