@@ -1,0 +1,1 @@
+../../minilm_fp32/1/model.py
