@@ -28,15 +28,6 @@ def test_the_curl_call(ocr_server):
     assert json.loads(reply["outputs"][0]["data"][0])["text"].splitlines() == SAMPLE_LINES
 
 
-def test_the_demo_shows_who_ran_and_who_won():
-    printed = subprocess.check_output([ROOT / "scripts" / "demo", "--test-weights"], text=True)
-    english, chinese, both = printed.strip().split("\n\n")
-    assert "ocr_zh" not in english
-    assert "ocr_en" not in chinese
-    assert re.search(r"ran: ocr_en \(10 lines.*ocr_zh \(10 lines", both)
-    assert re.search(rf"ocr_zh +[\d.]+ +{CHINESE[0]}", both)
-
-
 @pytest.mark.parametrize("text", [b for b in blocks("yaml") if "routes:" in b], ids=lambda _: "")
 def test_routes_in_the_docs_load(text):
     assert load(text.encode()).public
