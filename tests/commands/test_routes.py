@@ -1,6 +1,4 @@
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
@@ -85,10 +83,3 @@ def test_an_edit_by_hand_is_kept_and_can_be_undone(live):
     assert live.read_text() == TWO
     history = json.loads(rollback(live, "--list", "--json").stdout)
     assert [entry["action"] for entry in history] == ["found", "apply", "found", "rollback"]
-
-
-def test_a_history_of_format_1_opens(live):
-    shutil.copy(Path(__file__).with_name("format-1.history"), live.with_name("live.yaml.history"))
-    live.write_text(TWO)
-    rollback(live)
-    assert live.read_text() == ONE

@@ -1,0 +1,33 @@
+# The public Python names, each with the members that the manual describes or the examples use.
+router_bls.client:
+  AsyncClient: [__init__, ocr, session, close, __aenter__, __aexit__]
+  AsyncSession: [send, __aenter__, __aexit__]
+  BadInput: []
+  Call: []
+  Client: [__init__, ocr, session, close, __enter__, __exit__]
+  Line: []
+  Options: []
+  Page: []
+  Reading: []
+  Result: []
+  RouteOptions: []
+  RouterError: []
+  Routing: []
+  Session: [send, __enter__, __exit__]
+  Unavailable: []
+router_bls.models:
+  Array: []
+  BadInput: []
+  BatchStage: [prepare, accept, process_all, weights, torch_device]
+  FuseClasses: [rules, labels, weights]
+  Parameters: [text, number, whole, flag]
+  Router: []
+  Scores: []
+  SessionStage: [prepare, begin, step, weights, torch_device]
+  Stage: [prepare, process, weights, torch_device]
+  Tensors: []
+  unpack: []
+# Not public, but copies of the speech example call it.
+router_bls.targets.transcript:
+  RATE: []
+  Transcript: [__init__, add]

@@ -1,0 +1,7 @@
+# What callers may put in `models`. A saved change takes effect within two seconds.
+version: 1
+default: auto
+routes:
+  resnet18: {model: resnet18}
+  resnet50: {model: resnet50}
+  auto: {cascade: [resnet18, resnet50], confidence: PROBABILITIES, below: 0.7}

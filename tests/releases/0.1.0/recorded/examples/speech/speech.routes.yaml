@@ -1,0 +1,6 @@
+# What callers may put in `models`. A saved change takes effect within two seconds.
+version: 1
+default: whisper
+routes:
+  whisper: {model: whisper}
+  wav2vec2: {model: wav2vec2}

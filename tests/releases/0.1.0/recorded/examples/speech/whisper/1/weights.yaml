@@ -1,0 +1,2 @@
+weights: openai/whisper-tiny
+revision: 169d4a4341b33bc18d8881c4b69c2e104e1cc0af

@@ -1,0 +1,5 @@
+from router_bls.models import FuseClasses
+
+
+class TritonPythonModel(FuseClasses):
+    pass

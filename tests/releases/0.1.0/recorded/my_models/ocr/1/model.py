@@ -1,0 +1,5 @@
+from router_bls.backend.ocr.front import Front
+
+
+class TritonPythonModel(Front):
+    pass

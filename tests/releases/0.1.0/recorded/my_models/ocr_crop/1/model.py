@@ -1,0 +1,5 @@
+from router_bls.backend.ocr.crop import Crop
+
+
+class TritonPythonModel(Crop):
+    pass

@@ -1,0 +1,5 @@
+from router_bls.backend.ocr.decode import Decode
+
+
+class TritonPythonModel(Decode):
+    pass

@@ -1,0 +1,5 @@
+from router_bls.backend.ocr.recognise import Recognise
+
+
+class TritonPythonModel(Recognise):
+    pass

@@ -1,0 +1,5 @@
+from router_bls.backend.ocr.order import Order
+
+
+class TritonPythonModel(Order):
+    pass

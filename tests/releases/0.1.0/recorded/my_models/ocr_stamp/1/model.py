@@ -1,0 +1,5 @@
+from router_bls.backend.stamp import Stamp
+
+
+class TritonPythonModel(Stamp):
+    pass

@@ -1,0 +1,1 @@
+weights: PP-OCRv4_mobile_rec_onnx
