@@ -13,7 +13,8 @@ from router_bls.protocol.request import Request
 from router_bls.routes.guards.fair_share import Models
 from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Job, Record, Services
-from router_bls.routes.kinds.all_of import ask_all
+from router_bls.routes.kinds.all_of import All, ask_all, spare_of
+from router_bls.routes.kinds.fallback import Fallback
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.route import Route
 
@@ -37,9 +38,18 @@ class Plan:
 
     @cached_property
     def models(self) -> Models:
-        """All that the request may wait for."""
-        routes = (route for entry in self.entries for route in entry.route.walk(shadows=False))
-        return frozenset(route.model for route in routes if isinstance(route, Model))
+        """All that the request may wait for.
+
+        Requests that can do without a model are counted apart, so that a flood for a stuck model
+        does not shut out the routes that fall back from it.
+        """
+        routes = [route for entry in self.entries for route in entry.route.walk(shadows=False)]
+        is_tolerant = spare_of(self.entries, self.need) > 0 or any(
+            isinstance(route, Fallback)
+            or (isinstance(route, All) and spare_of(route.routes, route.need))
+            for route in routes
+        )
+        return frozenset((route.model, is_tolerant) for route in routes if isinstance(route, Model))
 
     async def run(
         self, request: Request, services: Services, record: Record, needs: Needs

@@ -67,6 +67,22 @@ def test_admission_counts_requests_and_bytes_and_leaves_room_for_other_models():
         pass
 
 
+def test_a_flood_for_a_stuck_model_does_not_shut_out_a_route_that_falls_back_from_it():
+    table = table_of(a={"model": "a"}, b={"model": "b"}, steady={"fallback": ["a", "b"]})
+    admission = Admission(max_requests=30, max_bytes=1000)
+
+    def admit(**parameters):
+        held.enter_context(admission.of(table.plan(Parameters(parameters)).models, 1))
+
+    with ExitStack() as held:
+        for _ in range(20):
+            admit(models="a")
+        with pytest.raises(Busy):
+            admit(models="a,b")
+        admit(models="steady")
+        admit(models="a,b", need=1)
+
+
 def chain(levels, wrap):
     return reduce(lambda inner, _: wrap(inner), range(levels - 1), {"model": "a"})
 

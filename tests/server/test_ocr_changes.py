@@ -6,9 +6,12 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
+from router_bls.client.requests import infer_inputs
+from router_bls.protocol.context import Context
 from tests.support import servers, toys
 from tests.support.files import document
 from tests.support.pages import CHINESE, numbered, page
@@ -87,7 +90,7 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
     before = server.statistics("ocr_crop")[0]
     with ThreadPoolExecutor(80) as pool, toys.making(server, "stuck", "hang"):
         flood = [pool.submit(server.ocr, tiny, models="stuck", cache=False) for _ in range(80)]
-        servers.wait_for(lambda: server.statistics("ocr_crop")[0] >= before + 80)
+        servers.wait_for(lambda: server.statistics("ocr_crop")[0] >= before + 6)
         assert server.ocr(LINE)["text"] == "One line"
         with pytest.raises(InferenceServerException, match=r"\[late\].*stuck"):
             server.ocr(LINE, models="stuck", deadline_ms=300)
@@ -95,7 +98,31 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
         assert (partial["text"], partial["routing"]["partial"]) == ("One line", True)
         assert run("health", "--url", server.url, "--models=stuck", "--timeout=1").returncode == 1
         assert not any(reply.done() for reply in flood)
+        assert server.statistics("ocr_crop")[0] <= before + 6 + 2  # the rest wait outside Triton
     assert all(reply.result()["routing"]["calls"][0]["status"] == "ok" for reply in flood)
+
+
+def test_an_abandoned_file_is_not_read_to_its_end(server):
+    file = np.array([document("TIFF", *["Hi there"] * 40)], object)
+    before = server.statistics("ocr_crop")[0]
+    reading = server.grpc.async_infer("ocr", infer_inputs({"IMAGE": file}), lambda **_: None)
+    servers.wait_for(lambda: server.statistics("ocr_crop")[0] > before + 1)
+    reading.cancel()
+    for _ in range(3):  # these queue behind what is left of it
+        assert server.ocr(LINE, cache=False)["text"] == "One line"
+    left = server.statistics("ocr_crop")[0]
+    assert server.ocr(LINE, cache=False)["text"] == "One line"
+    assert server.statistics("ocr_crop")[0] == left + 1 < before + 20
+
+
+def test_a_caller_cannot_set_our_own_parameters(server):
+    ours = {"router_bls_due_ns": "1", "router_bls_via": "ocr_router", "router_bls_began_ns": "1"}
+    many = {f"p{number}": number for number in range(256)}
+    result = server.ocr(LINE, **ours, **many, router_bls_context='[0, 0, null, ["ocr_router"]]')
+    assert (result["text"], result["routing"]["calls"][0]["start_ms"] < 200_000) == (
+        "One line",
+        True,
+    )
 
 
 def detections(server, action):
@@ -119,7 +146,7 @@ def test_the_same_page_for_another_model_is_not_prepared_again(server):
 def test_an_error_is_never_served_from_the_cache(server):
     data = page("Late at first")
     with pytest.raises(InferenceServerException, match=r"\[late\].*ocr_decode"):
-        server.ocr(data, model="ocr_page", router_bls_due_ns="1")
+        server.ocr(data, model="ocr_page", router_bls_context=Context(due=1).encoded())
     assert server.ocr(data)["text"] == "Late at first"
     for _ in range(2):
         with pytest.raises(InferenceServerException, match="bad_input"):

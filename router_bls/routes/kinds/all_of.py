@@ -1,6 +1,6 @@
 """`all`: several routes answer the same rows."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 
@@ -44,12 +44,17 @@ class All(Route, frozen=True):
         return [("", route) for route in self.routes]
 
 
+def spare_of(members: Sized, need: int | None) -> int:
+    """How many of them may fail."""
+    return len(members) - need if need else 0
+
+
 async def ask_all(work: Sequence[tuple[Route, Job]], need: int | None) -> Answers:
     """Wait for every route, but fail as soon as `need` of them can no longer answer."""
     if len(work) == 1:
         [(route, job)] = work
         return await route.run(job)
-    spare = len(work) - (need or len(work))
+    spare = spare_of(work, need)
     failures: list[RouterError] = []
 
     async def ask(route: Route, job: Job) -> Answers:

@@ -15,18 +15,22 @@ class Reference(Route, frozen=True):
     """The file's routes. It is filled in later, so a name may come before its definition."""
 
     @cached_property
+    def chain(self) -> list[str]:
+        """This name, and any that it is only another name for."""
+        names = [self.name]
+        while isinstance(route := self.routes[names[-1]], Reference):
+            names.append(route.name)
+        return names
+
+    @property
     def named(self) -> Route:
-        """The route at the end of any chain of names."""
-        route = self.routes[self.name]
-        while isinstance(route, Reference):
-            route = self.routes[route.name]
-        return route
+        return self.routes[self.chain[-1]]
 
     async def run(self, job: Job) -> Answers:
         return await self.named.run(job)
 
     def describe(self) -> str:
-        return f"{self.name}: {self.named.describe()}"
+        return ": ".join([*self.chain, self.named.describe()])
 
     def branches(self) -> Sequence[tuple[str, Route]]:
         return self.named.branches()
