@@ -7,11 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any
 
 import numpy as np
+import psutil
 import tritonclient.grpc as grpc
 import typer
 from rich.progress import track
@@ -28,27 +30,36 @@ from router_bls.triton.repository import CONFIG, Repository
 _WORK = [f"work{number}" for number in range(4)]
 _INPUT = 'input { name: "X" data_type: TYPE_UINT8 dims: -1 }\n'
 _OUTPUT = 'output {{ name: "{}" data_type: TYPE_UINT8 dims: -1 }}\n'
-_OURS = "router"
+_BATCHING = "max_batch_size: 64\ndynamic_batching { }\n"
+_OURS, _MERGING, _UNMERGED = "router", "merging", "unmerged"
+_IN_FLIGHT = 64
 
 
-def routing(rounds: Annotated[int, typer.Option(min=1, help="Repeats of each.")] = 5) -> None:
+def routing(
+    rounds: Annotated[int, typer.Option(min=1, help="Repeats of each.")] = 5,
+    only: Annotated[
+        str, typer.Option(metavar="TEXT", help="Only work with this in its name.")
+    ] = "",
+) -> None:
     """Measure what routing saves, what it costs, and whether a slow model holds up a fast one."""
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings(toy_repository(Path(scratch)), Ports.free(), Path(scratch))
         url = settings.address(settings.ports.grpc)
-        with running(settings), grpc.InferenceServerClient(url) as client:
+        with running(settings) as server, grpc.InferenceServerClient(url) as client:
+            contests = _contests(client, psutil.Process(server.process.pid))
             figures: dict[tuple[str, str], list[float]] = defaultdict(list)
             for _ in track(range(rounds), "Measuring", console=stderr, auto_refresh=False):
-                for work, contenders in _contests(client).items():
-                    for name, measure in contenders.items():
+                for work, contenders in contests.items():
+                    for name, measure in contenders.items() if only in work else ():
                         figures[work, name].append(measure())
+    peers = {work: next(iter(contenders)) for work, contenders in contests.items()}
     rows = [
         {
             "work": work,
             "through": name,
             "figure (min-max)": spread(values, 2),
             # Round by round, since a machine's speed drifts between them.
-            "ours / this": spread(np.divide(figures[work, _OURS], values).tolist(), 3),
+            "x the first": spread(np.divide(values, figures[work, peers[work]]).tolist(), 3),
         }
         for (work, name), values in figures.items()
     ]
@@ -57,16 +68,18 @@ def routing(rounds: Annotated[int, typer.Option(min=1, help="Repeats of each.")]
 
 def toy_repository(folder: Path) -> Repository:
     targets = ["echo", "slow", *_WORK]
-    for model, source in {
-        **dict.fromkeys(targets, "echo"),
-        "textbook": "textbook",
-        "bare": "bare",
+    for model, (source, batching) in {
+        **dict.fromkeys(targets, ("echo", "")),
+        "textbook": ("textbook", ""),
+        "bare": ("bare", ""),
+        "batched": ("echo", _BATCHING),
+        "batching_textbook": ("textbook", _BATCHING),
     }.items():
         (folder / model / "1").mkdir(parents=True)
-        shutil.copy(
-            Path(__file__).parent / "models" / f"{source}.py", folder / model / "1/model.py"
-        )
-        (folder / model / CONFIG).write_text(f'backend: "python"\n{_INPUT}{_OUTPUT.format("Y")}')
+        code = Path(__file__).parent / "models" / f"{source}.py"
+        shutil.copy(code, folder / model / "1" / "model.py")
+        config = f'backend: "python"\n{batching}{_INPUT}{_OUTPUT.format("Y")}'
+        (folder / model / CONFIG).write_text(config)
     steps = (
         f'step {{ model_name: "{model}" model_version: -1 input_map {{ key: "X" value: "X" }} '
         f'output_map {{ key: "Y" value: "{model}" }} }}\n'
@@ -79,24 +92,70 @@ def toy_repository(folder: Path) -> Repository:
     )
     with redirect_stdout(None):
         new(_OURS, folder, ",".join(targets))
+        new(_MERGING, folder, "batched")
+        new(_UNMERGED, folder, "batched")
+    routes = Repository(folder).routes_file(_UNMERGED)
+    routes.write_text(routes.read_text().replace("merge: true", "merge: false"))
+    # TEMP
+    for r in (_MERGING, _UNMERGED):
+        c = folder / r / CONFIG
+        c.write_text(c.read_text() + "dynamic_batching { }\n")
+    routes = Repository(folder).routes_file(_MERGING)
+    routes.write_text(routes.read_text().replace("batched}", "batched, merge: true}"))
+    # END
     return Repository(folder)
 
 
+def _request(entry: str, target: str, size: int) -> dict[str, Any]:
+    """It asks every router for the same output."""
+    shape = (1, size) if target == "batched" else (size,)
+    return {
+        "model_name": entry,
+        "inputs": infer_inputs({"X": np.zeros(shape, np.uint8)}),
+        "outputs": None if entry == "ensemble" else [grpc.InferRequestedOutput("Y")],
+        "parameters": {"models": target},
+    }
+
+
 def sender(client: Any, entry: str, *targets: str, size: int = 16) -> Send:
-    """Chooses the targets in turn, and asks every router for the same output."""
-    inputs = infer_inputs({"X": np.zeros(size, np.uint8)})
-    outputs = None if entry == "ensemble" else [grpc.InferRequestedOutput("Y")]
-    return lambda number: client.infer(
-        entry, inputs, outputs=outputs, parameters={"models": targets[number % len(targets)]}
-    )
+    """Chooses the targets in turn."""
+    requests = [_request(entry, target, size) for target in targets]
+    return lambda number: client.infer(**requests[number % len(requests)])
 
 
-def _contests(client: Any) -> Mapping[str, Mapping[str, Callable[[], float]]]:
+def _cpu_a_request(client: Any, server: psutil.Process, entry: str, count: int) -> float:
+    """In microseconds, over all of the server's processes, with many requests in flight."""
+    processes, request = [server, *server.children()], _request(entry, "batched", 16)
+    room, errors = threading.Semaphore(_IN_FLIGHT), []
+
+    def answered(result: object, error: Exception | None) -> None:
+        errors.append(error)
+        room.release()
+
+    def used() -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+    before = used()
+    for _ in range(count):
+        room.acquire()
+        client.async_infer(callback=answered, **request)
+    for _ in range(_IN_FLIGHT):
+        room.acquire()
+    if error := next(filter(None, errors), None):
+        raise error
+    return 1e6 * (used() - before) / count
+
+
+def _contests(
+    client: Any, server: psutil.Process
+) -> Mapping[str, Mapping[str, Callable[[], float]]]:
+    """The first of each is the peer."""
+
     def throughput(entry: str, count: int) -> Callable[[], float]:
         return lambda: closed_loop(sender(client, entry, *_WORK), count, 8).rate
 
-    def latency(entry: str, size: int, count: int) -> Callable[[], float]:
-        send = sender(client, entry, "echo", size=size)
+    def latency(entry: str, target: str, size: int, count: int) -> Callable[[], float]:
+        send = sender(client, entry, target, size=size)
         return lambda: 1000 * median(closed_loop(send, count, 1).latencies)
 
     def beside_slow(entry: str) -> Callable[[], float]:
@@ -107,15 +166,32 @@ def _contests(client: Any) -> Mapping[str, Mapping[str, Callable[[], float]]]:
 
         return measure
 
-    paths = {"direct": "echo", "textbook": "textbook", "bare": "bare", _OURS: _OURS}
+    paths = {"textbook": "textbook", "direct": "echo", "bare": "bare", _OURS: _OURS}
+    batching = {
+        "textbook": "batching_textbook",
+        "direct": "batched",
+        "router, merging": _MERGING,
+        "router, not merging": _UNMERGED,
+    }
     return {
         "one of four models: requests/s": {
             "ensemble": throughput("ensemble", 40),
             _OURS: throughput(_OURS, 160),
         },
         "fast beside slow: p99 ms": {name: beside_slow(name) for name in ("textbook", _OURS)},
-        "16 bytes: p50 ms": {name: latency(entry, 16, 500) for name, entry in paths.items()},
-        "4 MB: p50 ms": {name: latency(entry, 4 << 20, 40) for name, entry in paths.items()},
+        f"{_IN_FLIGHT} in flight: CPU µs a request": {
+            name: partial(_cpu_a_request, client, server, entry, 8000)
+            for name, entry in batching.items()
+        },
+        "alone, to a model that batches: p50 ms": {
+            name: latency(entry, "batched", 16, 500) for name, entry in batching.items()
+        },
+        "alone, 16 bytes: p50 ms": {
+            name: latency(entry, "echo", 16, 500) for name, entry in paths.items()
+        },
+        "alone, 4 MB: p50 ms": {
+            name: latency(entry, "echo", 4 << 20, 40) for name, entry in paths.items()
+        },
     }
 
 

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 
-from router_bls.protocol.packing import ANSWERS
-from router_bls.protocol.report import REPORT
-from router_bls.routes.transport import ModelInfo
+from router_bls.routes.model_info import ModelInfo, info_of
 from router_bls.triton.loaded import LoadedConfigs
 from router_bls.triton.repository import Config, Repository
 from router_bls.triton.workers import Changes, WorkerWatch
@@ -41,24 +40,6 @@ class Catalogue:
     def _info_of(self, model: str, config: Config | None) -> ModelInfo:
         if config is None:
             return ModelInfo()
-        proto = config.proto
-        is_router = REPORT in config.outputs or model in self._repository.routers()
-        if is_router or config.calls or proto.HasField("sequence_batching"):
-            rows_an_execution = None
-        else:
-            rows_an_execution = config.max_batch_size if proto.HasField("dynamic_batching") else 0
-        fixed = {each.name for each in proto.output if list(each.dims[:1]) != [-1]}
+        info = info_of(config, is_router=model in self._repository.routers())
         steps = (self._configs.get(member) for member in self.members(model))
-        return ModelInfo(
-            max_rows=config.max_batch_size,
-            inputs=config.inputs,
-            outputs=config.outputs,
-            # A router gives some of its outputs only for some choices.
-            optional_outputs=frozenset(config.outputs if is_router else ()),
-            unbatched_outputs=frozenset(
-                {REPORT, ANSWERS}.union(() if config.max_batch_size else fixed)
-            ),
-            instances=config.instances,
-            rows_an_execution=rows_an_execution,
-            idle_seconds=max(step.idle_microseconds for step in steps if step) / 1e6,
-        )
+        return replace(info, idle_seconds=max(s.idle_microseconds for s in steps if s) / 1e6)

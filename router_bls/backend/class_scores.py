@@ -3,10 +3,6 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 Scores = Mapping[str, float]
 """One row's score for each label."""
@@ -44,9 +40,3 @@ def scores_of(labels: Sequence[str], values: Sequence[float]) -> Scores:
     for label, value in zip(labels, values, strict=True):
         scores[label] += value
     return dict(scores)
-
-
-def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    powers: NDArray[Any] = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    powers /= powers.sum(axis=-1, keepdims=True)
-    return powers

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import triton_python_backend_utils as pb_utils
 
 from router_bls.backend import wire
+from router_bls.backend.conversion import to_array
 from router_bls.backend.instance import Instance, max_calls
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.request import Chunk, Request, context_of
 from router_bls.protocol.tensors import Tensors
 from router_bls.routes.background import Background
+from router_bls.triton.command_line import is_tracing
 
 # Each question is a trip to Triton's process, so a quick request is never asked about.
 _CANCEL_POLL_SECONDS, _MOST_POLLED = 0.05, 64
@@ -31,7 +35,7 @@ class _Waiting(NamedTuple):
 class Deferred(ABC):
     """`execute` returns at once, and each request is answered by a task of its own.
 
-    The model stays non-decoupled, since a decoupled one refuses HTTP and unary gRPC.
+    Unless it streams, the model stays non-decoupled: a decoupled one refuses unary calls.
     """
 
     def initialize(self, args: Mapping[str, str]) -> None:
@@ -39,6 +43,8 @@ class Deferred(ABC):
         self.instance = Instance(args)
         self.max_calls = max_calls()
         self._has_sessions = "sequence_batching" in self.instance.config
+        self._streams = self.instance.config.get("model_transaction_policy", {}).get("decoupled")
+        self._is_traced = is_tracing()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._tasks = Background()
         self._cancellable: dict[asyncio.Task[None], _Waiting] = {}
@@ -53,15 +59,20 @@ class Deferred(ABC):
             # `async_exec` holds one of these threads for each call.
             self._loop.set_default_executor(ThreadPoolExecutor(self.max_calls))
         for request in requests:
-            self._tasks.start(self._respond(request, request.get_response_sender()))
+            # A request's trace must not be touched once this has returned.
+            trace = _traceparent(request) if self._is_traced else None
+            self._tasks.start(self._respond(request, request.get_response_sender(), trace))
 
     @abstractmethod
     def prepare(self) -> None:
         """Load what the model needs. Triton reports it ready only after this."""
 
     @abstractmethod
-    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
-        """`wanted` is every output when the caller named none. A caller's cancel cancels this."""
+    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors | None:
+        """`wanted` is every output when the caller named none. A caller's cancel cancels this.
+
+        A decoupled model gives its responses to `request.emit`, and returns None.
+        """
 
     def refused(self, chunk: Chunk, error: RouterError) -> None:  # noqa: B027
         """A session's chunk could not be read, so `answer` never saw it."""
@@ -72,13 +83,18 @@ class Deferred(ABC):
             self._loop.call_soon_threadsafe(work)
 
     async def _respond(
-        self, theirs: pb_utils.InferenceRequest, sender: pb_utils.InferenceResponseSender
+        self,
+        theirs: pb_utils.InferenceRequest,
+        sender: pb_utils.InferenceResponseSender,
+        trace: str | None,
     ) -> None:
         task = asyncio.current_task()
         assert task is not None
-        outcome: Tensors | Exception
+        outcome: Tensors | Exception | None
         try:
-            request = self._read(theirs)
+            request = self._read(theirs, trace)
+            if self._streams:
+                request.emit = partial(wire.emit, sender)
             if not request.chunk:  # to drop a chunk would leave a gap in its session
                 self._watch_for_cancel(task, sender)
             outcome = await self.answer(request, frozenset(theirs.requested_output_names()))
@@ -89,17 +105,20 @@ class Deferred(ABC):
         self._cancellable.pop(task, None)  # a sender must not be used after its last response
         wire.respond(sender, outcome)
 
-    def _read(self, theirs: pb_utils.InferenceRequest) -> Request:
+    def _read(self, theirs: pb_utils.InferenceRequest, trace: str | None) -> Request:
         chunk = wire.chunk_of(theirs) if self._has_sessions else None
         try:
             parameters = wire.parameters_of(theirs)
-            context = context_of(parameters, theirs.correlation_id())
-            tensors = wire.arrays(theirs.inputs())
+            context = context_of(parameters, theirs.correlation_id(), trace)
+            received = {each.name(): (to_array(each), each) for each in theirs.inputs()}
         except RouterError as error:
             if chunk:
                 self.refused(chunk, error)
             raise
-        return Request(tensors, parameters, context, theirs.request_id(), chunk)
+        tensors = {name: array for name, (array, _) in received.items()}
+        return Request(
+            tensors, parameters, context, theirs.request_id(), chunk, theirs.timeout(), received
+        )
 
     def _watch_for_cancel(
         self, task: asyncio.Task[None], sender: pb_utils.InferenceResponseSender
@@ -122,3 +141,8 @@ class Deferred(ABC):
         if self._cancellable:
             loop = asyncio.get_running_loop()
             self._next_poll = loop.call_later(_CANCEL_POLL_SECONDS, self._poll_cancels)
+
+
+def _traceparent(request: pb_utils.InferenceRequest) -> str | None:
+    headers = request.trace().get_context()
+    return json.loads(headers).get("traceparent") if headers else None

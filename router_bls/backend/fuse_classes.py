@@ -8,13 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from router_bls.backend.class_scores import RULES, Rule, Scores, scores_of, softmax, top
+from router_bls.backend.class_scores import RULES, Rule, Scores, scores_of, top
 from router_bls.backend.stage import Stage
 from router_bls.protocol.answers import Answer
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.packing import unpack
 from router_bls.protocol.parameters import Parameters
-from router_bls.protocol.tensors import Tensors, bytes_tensor
+from router_bls.protocol.tensors import Tensors, bytes_tensor, softmax
 from router_bls.triton.repository import CONFIG
 from router_bls.triton.workers import Workers, started_at
 

@@ -1,9 +1,8 @@
 """The router as a Triton model."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import triton_python_backend_utils as pb_utils
 
@@ -11,11 +10,10 @@ from router_bls.backend.catalogue import Catalogue
 from router_bls.backend.deferred import Deferred
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
-from router_bls.backend.transport import BlsTransport
+from router_bls.backend.transport import TritonTransport
 from router_bls.protocol.context import Context
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.limits import limits
-from router_bls.protocol.parameters import Value
 from router_bls.protocol.request import Chunk, Request
 from router_bls.protocol.tensors import Tensors, as_one_row, size_of
 from router_bls.routes.dispatch import Dispatcher
@@ -25,8 +23,16 @@ from router_bls.routes.guards.admission import Admission
 from router_bls.routes.job import Record, Services
 from router_bls.routes.meter import Series
 from router_bls.routes.outputs import Outputs
+from router_bls.routes.renaming import Renaming
 from router_bls.routes.series import CurrentSeries
 from router_bls.routes.sessions import Sessions
+from router_bls.triton.command_line import is_tracing
+
+if TYPE_CHECKING:
+    from router_bls.backend.tracing import OpenTelemetryTracer
+
+_CONSUMED = ("models", "need")  # these were for this router, and another has names of its own
+_MAX_HOPS = 8
 
 
 class Router(Deferred):
@@ -43,8 +49,11 @@ class Router(Deferred):
         self._single_row = self.instance.setting("rows") == "none"
         self._routes = live_routes(self.instance.repository, name)
         self._catalogue = Catalogue(self.instance.repository)
-        transport = BlsTransport(self._catalogue, self._passed_on, single_row=self._single_row)
-        self._services = Services(Dispatcher(transport, self.max_calls))
+        transport = TritonTransport(
+            self._catalogue, self._onward, _CONSUMED, single_row=self._single_row
+        )
+        self._tracer = self._tracer_if_tracing()
+        self._services = Services(Dispatcher(Renaming(transport), self.max_calls), self._tracer)
         self._admission = Admission(limits().router_requests, limits().admitted_bytes)
         oldest = config.get("sequence_batching", {}).get("oldest", {})
         max_sessions = oldest.get("max_candidate_sequences", config["max_batch_size"])
@@ -55,20 +64,24 @@ class Router(Deferred):
         self._keep_house()
         self._ticker = Ticker(POLL_SECONDS, self._keep_house)
 
-    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
+    async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors | None:
         """Plan the request, admit it, run its routes, and turn their answers into outputs."""
         self._refuse_loop(request.context)
         if self._single_row:
             request.tensors = as_one_row(request.tensors)
         table, asked = self._routes.table, self._outputs.wanted(wanted)
         record = Record(calls=[] if asked.report else None)
+        if request.emit:
+            request.emit = self._outputs.stream(
+                request.emit, table.plan(request.parameters), record, asked
+            )
         if request.chunk:  # the router's own sequence batcher bounds these
             routed = await self._sessions.run(request, request.chunk, table, record, asked.needs)
         else:
             plan = table.plan(request.parameters)
             with self._admission.of(plan.models, size_of(request.tensors)):
                 routed = await plan.run(request, self._services, record, asked.needs)
-        return self._outputs.of(routed, asked)
+        return None if request.emit else self._outputs.of(routed, asked)
 
     def refused(self, chunk: Chunk, error: RouterError) -> None:
         """Fail the chunk's session."""
@@ -78,17 +91,30 @@ class Router(Deferred):
         """Called by Triton."""
         self._ticker.stop()
         self._metrics.close()
+        if self._tracer:
+            self._tracer.close()
+
+    def _tracer_if_tracing(self) -> "OpenTelemetryTracer | None":
+        if not is_tracing():
+            return None
+        try:
+            from router_bls.backend.tracing import OpenTelemetryTracer
+        except ModuleNotFoundError:
+            self.instance.warn("traces stop at this router: install its `tracing` extra")
+            return None
+        return OpenTelemetryTracer(self.instance.model)
 
     def _refuse_loop(self, context: Context) -> None:
         """Catches the loops that no config shows, such as two routers that name each other."""
         if self.instance.model in context.via:
             way = " -> ".join([*context.via, self.instance.model])
             raise RouterError(f"the routes lead back into a router: {way}")
+        if context.hops > _MAX_HOPS:
+            raise RouterError("the routes lead from server to server in a circle")
 
-    def _passed_on(self, request: Request) -> Mapping[str, Value]:
-        context = replace(request.context, via=(*request.context.via, self.instance.model))
-        # The choice of models was for this router; another one has names of its own.
-        return request.parameters.passed_on(context, "models", "need")
+    def _onward(self, context: Context) -> Context:
+        via = (*context.via, self.instance.model)
+        return Context(context.began, context.due, context.key, via, context.trace, context.hops)
 
     def _keep_house(self) -> None:
         if self._routes.poll():

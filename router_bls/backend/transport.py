@@ -1,65 +1,88 @@
-"""The way to a server's other models: BLS calls, shaped by those models' configs."""
+"""A model's way to others: BLS within its server, and gRPC beyond it."""
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from router_bls.backend import wire
+from router_bls.backend import bls
 from router_bls.backend.catalogue import Catalogue
+from router_bls.protocol.context import Context
 from router_bls.protocol.errors import NoSlot
 from router_bls.protocol.parameters import Value
 from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors, as_one_row, from_one_row
+from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import Target
-from router_bls.routes.transport import ModelInfo
+
+if TYPE_CHECKING:
+    from router_bls.backend.remote import RemoteTransport
 
 _LONGEST_TRY_SECONDS = 1
 
 
-class BlsTransport:
+class TritonTransport:
     def __init__(
         self,
         catalogue: Catalogue,
-        parameters_for: Callable[[Request], Mapping[str, Value]],
+        onward: Callable[[Context], Context],
+        consumed: tuple[str, ...] = (),
         *,
         single_row: bool = False,
     ) -> None:
-        """With `single_row`, a request is one row, in a first dimension that models never see."""
+        """`onward` gives the context for the next model, which never sees `consumed` parameters.
+
+        With `single_row`, a request is one row, in a first dimension that models never see.
+        """
         self._catalogue = catalogue
-        self._parameters_for = parameters_for
+        self._onward = onward
+        self._consumed = consumed
         self._single_row = single_row
 
     def describe(self, target: Target) -> ModelInfo:
-        return self._catalogue.info(target.model)
+        return self._remote.describe(target) if target.url else self._catalogue.info(target.model)
+
+    async def discover(self, target: Target) -> None:
+        await self._remote.discover(target)
 
     async def infer(self, target: Target, request: Request) -> Tensors:
-        if request.starts_session:
-            return await self._start_session(target, request)
-        return await self._call(target, request)
+        info, inputs = self.describe(target), request.tensors
+        if info.inputs and not info.inputs.issuperset(inputs):
+            inputs = {name: tensor for name, tensor in inputs.items() if name in info.inputs}
+        if self._single_row:
+            inputs = from_one_row(inputs)
+        if target.url:
+            outputs = await self._remote.infer(target, replace(request, tensors=inputs))
+        elif request.starts_session:
+            outputs = await self._start_session(target, request, inputs, info)
+        else:
+            outputs = await bls.call(target, request, inputs, self._local_parameters(request))
+        return as_one_row(outputs) if self._single_row else outputs
 
-    async def _start_session(self, target: Target, request: Request) -> Tensors:
+    @cached_property
+    def _remote(self) -> "RemoteTransport":
+        from router_bls.backend.remote import RemoteTransport  # most routers never need it
+
+        return RemoteTransport(self._remote_parameters)
+
+    def _local_parameters(self, request: Request) -> Mapping[str, Value]:
+        return request.parameters.passed_on(self._onward(request.context), *self._consumed)
+
+    def _remote_parameters(self, request: Request) -> Mapping[str, Value]:
+        return request.parameters.sent_away(request.context, *self._consumed)
+
+    async def _start_session(
+        self, target: Target, request: Request, inputs: Tensors, info: ModelInfo
+    ) -> Tensors:
         """Triton counts a wait for a slot as idle time, so a long wait is made of short tries."""
         give_up = min(time.monotonic() + target.max_wait_ms / 1000, request.context.due)
-        longest = min(_LONGEST_TRY_SECONDS, (self.describe(target).idle_seconds or 1) / 10)
+        longest = min(_LONGEST_TRY_SECONDS, (info.idle_seconds or 1) / 10)
         while True:
             seconds = max(0.001, min(longest, give_up - time.monotonic()))
+            attempt = replace(request, timeout_us=round(1e6 * seconds))
             try:
-                return await self._call(target, request, seconds)
+                return await bls.call(target, attempt, inputs, self._local_parameters(request))
             except NoSlot:
                 if time.monotonic() >= give_up:
                     raise
-
-    async def _call(self, target: Target, request: Request, backlog_seconds: float = 0) -> Tensors:
-        info, inputs = self.describe(target), request.tensors
-        if info.inputs:
-            inputs = {name: tensor for name, tensor in inputs.items() if name in info.inputs}
-        outputs = await wire.call(
-            target.model,
-            from_one_row(inputs) if self._single_row else inputs,
-            target.outputs or info.outputs,
-            self._parameters_for(request),
-            request_id=request.id,
-            version=target.version,
-            chunk=request.chunk,
-            backlog_seconds=backlog_seconds,
-        )
-        return as_one_row(outputs) if self._single_row else outputs

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import triton_python_backend_utils as pb_utils
 
 from router_bls.backend.conversion import to_array, to_tensor
 from router_bls.protocol.errors import BadInput, RouterError, SetupError, Unavailable, from_message
-from router_bls.protocol.parameters import Parameters, Value
+from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.request import Chunk
 from router_bls.protocol.tensors import Tensors, size_of
 
@@ -31,7 +31,8 @@ def parameters_of(request: pb_utils.InferenceRequest) -> Parameters:
 
 
 def chunk_of(request: pb_utils.InferenceRequest) -> Chunk:
-    start, end = (bool(request.flags() & flag) for flag in _sequence_flags())
+    start = bool(request.flags() & pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START)
+    end = bool(request.flags() & pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END)
     return Chunk(request.correlation_id(), start, end)
 
 
@@ -39,10 +40,17 @@ def success(outputs: Tensors) -> pb_utils.InferenceResponse:
     return pb_utils.InferenceResponse(_tensors(outputs))
 
 
-def respond(sender: pb_utils.InferenceResponseSender, outcome: Tensors | Exception) -> None:
-    """Send a request's one response. A sender takes no second try, even if the first fails."""
+def emit(sender: pb_utils.InferenceResponseSender, outputs: Tensors) -> None:
+    """Send one of a decoupled model's responses."""
+    sender.send(_sendable(outputs), flags=0)
+
+
+def respond(sender: pb_utils.InferenceResponseSender, outcome: Tensors | Exception | None) -> None:
+    """Send a request's last response, or end a stream. A sender takes no second try."""
+    response = None
     try:
-        response = failure(outcome) if isinstance(outcome, Exception) else _sendable(outcome)
+        if outcome is not None:
+            response = failure(outcome) if isinstance(outcome, Exception) else _sendable(outcome)
     except Exception as error:
         response = failure(error)
     try:
@@ -86,45 +94,12 @@ def loading() -> Iterator[None]:
         raise pb_utils.TritonModelException(str(error)) from None
 
 
-async def call(
-    model: str,
-    inputs: Tensors,
-    outputs: Sequence[str],
-    parameters: Mapping[str, Value],
-    *,
-    request_id: str,
-    version: int | None = None,
-    chunk: Chunk | None = None,
-    backlog_seconds: float = 0,
-) -> Tensors:
-    """One in-server request. `backlog_seconds` bounds a new session's wait for a slot."""
-    start, end = _sequence_flags()
-    try:
-        response = await pb_utils.InferenceRequest(
-            model_name=model,
-            model_version=-1 if version is None else version,
-            inputs=_tensors(inputs),
-            requested_output_names=list(outputs),
-            request_id=request_id,
-            correlation_id=chunk.session if chunk else 0,
-            flags=start * chunk.start | end * chunk.end if chunk else 0,
-            timeout=round(backlog_seconds * 1e6),
-            parameters={k: repr(v) if isinstance(v, float) else v for k, v in parameters.items()},
-            preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
-        ).async_exec()
-    except pb_utils.TritonModelException as error:
-        raise from_message(str(error)) from None
+def outputs_of(response: pb_utils.InferenceResponse) -> Tensors:
+    """Of a call to another model."""
     if response.has_error():
         reason = response.error()  # its code is always INTERNAL before Triton 25.04
         raise from_message(reason.message(), _by_code().get(reason.code(), RouterError))
     return arrays(response.output_tensors())
-
-
-def _sequence_flags() -> tuple[int, int]:
-    return (
-        pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START,
-        pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END,
-    )
 
 
 def _by_code() -> dict[int, type[RouterError]]:

@@ -20,6 +20,12 @@ from router_bls.triton.workers import RESTARTED
 _LOOK_SECONDS = 1  # less than `serve` takes to notice a death
 _ASK_SECONDS = 5
 _CLOCKS_AGREE_SECONDS = 60
+_CHANNEL = [
+    ("grpc.max_send_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.max_receive_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
+    # Left to itself, gRPC waits up to two minutes before it tries a lost server again.
+    ("grpc.max_reconnect_backoff_ms", 1000),
+]
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Address:
         try:
             with explained(self.url):
                 return api.InferenceServerClient(
-                    self.url, ssl=bool(self.tls), root_certificates=trusted
+                    self.url, ssl=bool(self.tls), root_certificates=trusted, channel_args=_CHANNEL
                 )
         except OSError as error:
             raise SetupError(f"Cannot read {trusted}: {error.strerror}.") from error

@@ -10,9 +10,9 @@ import tritonclient.grpc as grpc
 from tritonclient.utils import np_to_triton_dtype
 
 from router_bls.client.result import Reply, Result
+from router_bls.protocol.context import LONGEST_DEADLINE_MS
 from router_bls.protocol.errors import BadInput
 from router_bls.protocol.report import REPORT, Routing
-from router_bls.protocol.request import LONGEST_DEADLINE_MS
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 
 

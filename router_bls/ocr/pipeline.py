@@ -1,15 +1,14 @@
 """Calls from `ocr` to the models behind it, through the router's own guards."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
+from router_bls.protocol.context import Context
 from router_bls.protocol.errors import Busy, Late
 from router_bls.protocol.limits import limits
-from router_bls.protocol.parameters import Value
 from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors
-from router_bls.routes.dispatch import Dispatcher
+from router_bls.routes.dispatch import Dispatcher, Outbound
 from router_bls.routes.guards.concurrency import Claim
 from router_bls.routes.plan import Plan
 from router_bls.routes.target import BreakerSettings, Target
@@ -54,16 +53,16 @@ class Pipeline:
         claim = Claim(
             plan.models, _PAGES_AN_INSTANCE * self.instances, weight, share > _LARGE_SHARE
         )
+        call = replace(request, outputs=target.outputs, timeout_us=0)
         try:
-            return await self._dispatcher.send(target, request, claim)
+            return await self._dispatcher.send(Outbound(target, call, claim))
         except (Late, Busy) as error:
             raise type(error)(f"{','.join(plan.names)} gave no answer: {error}") from None
 
 
-def passed_on(request: Request) -> Mapping[str, Value]:
-    context = request.context
+def onward(context: Context) -> Context:
     reserve = min(_RESERVE_SHARE * context.time_left(), _MAX_RESERVE_SECONDS)
-    return request.parameters.passed_on(replace(context, due=context.due - reserve))
+    return replace(context, due=context.due - reserve)
 
 
 def _target(model: str, *outputs: str) -> Target:

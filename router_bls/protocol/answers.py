@@ -22,6 +22,10 @@ class Origin(NamedTuple):
     """Which of the route's answers to a row this is. Only an `all` gives several."""
     is_shadow: bool = False
 
+    @property
+    def role(self) -> str:
+        return "shadow" if self.is_shadow else "serve"
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -1,4 +1,4 @@
-"""What our models tell each other about a request, in one reserved request parameter."""
+"""What our models tell each other about a request, in reserved request parameters."""
 
 import hashlib
 import json
@@ -10,6 +10,9 @@ from pathlib import Path
 
 RESERVED_PREFIX = "router_bls_"
 PARAMETER = f"{RESERVED_PREFIX}context"
+HOPS_PARAMETER = f"{RESERVED_PREFIX}hops"
+"""The one part of a context that means something on another server."""
+LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,13 +26,19 @@ class Context:
     key: str | None = None
     """What a split hashes. With none, it draws at random."""
     via: tuple[str, ...] = ()
-    """The routers that the request has come through."""
+    """The routers that the request has come through on this server."""
+    trace: str | None = None
+    """The W3C traceparent of the caller's trace, if there is one."""
+    hops: int = 0
+    """How many times a router has sent it on to another server."""
 
     def time_left(self) -> float:
         return self.due - time.monotonic()
 
     def encoded(self) -> str:
-        return _seal() + json.dumps([self.began, self.due, self.key, self.via])
+        return _seal() + json.dumps(
+            [self.began, self.due, self.key, self.via, self.trace, self.hops]
+        )
 
     @classmethod
     def decoded(cls, value: object) -> "Context | None":
@@ -37,8 +46,8 @@ class Context:
         if not (isinstance(value, str) and value.startswith(_seal())):
             return None
         try:
-            began, due, key, via = json.loads(value.removeprefix(_seal()))
-            return cls(float(began), float(due), key, tuple(via))
+            began, due, key, via, trace, hops = json.loads(value.removeprefix(_seal()))
+            return cls(float(began), float(due), key, tuple(via), trace, int(hops))
         except (ValueError, TypeError):
             return None
 

@@ -43,6 +43,10 @@ class Unavailable(RouterError):
     status = "unavailable"
 
 
+class NotLoaded(Unavailable):
+    """The server does not have the model, or that version of it, ready."""
+
+
 class Busy(Unavailable):
     """There was no room for the request in time."""
 
@@ -94,13 +98,18 @@ _MOST_LISTED, _NEAREST = 5, 3
 _PATH = re.compile(r"(?<![\w/])/[^\s'\"/]+/[^\s'\"]*")
 
 
+def is_tagged(message: str) -> bool:
+    """Whether one of our own models wrote it."""
+    return _TAGGED.search(message) is not None
+
+
 def from_message(message: str, otherwise: type[RouterError] = RouterError) -> RouterError:
     """Recover the error that a model meant, less any traceback or path in its message."""
     first_line = message.partition("\n")[0]
     if tagged := _TAGGED.search(first_line):
         return _BY_STATUS[tagged[1]](tagged[2])
     if _NOT_LOADED.search(first_line):
-        return Unavailable("it is not loaded")
+        return NotLoaded("it is not loaded")
     if _DEAD.search(first_line):
         return Unavailable("its process died")
     if _NO_SLOT in first_line:

@@ -5,7 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from router_bls.protocol.context import PARAMETER, RESERVED_PREFIX, Context
+from router_bls.protocol.context import (
+    HOPS_PARAMETER,
+    LONGEST_DEADLINE_MS,
+    PARAMETER,
+    RESERVED_PREFIX,
+    Context,
+)
 from router_bls.protocol.errors import BadInput, quoted, unknown
 from router_bls.protocol.limits import limits
 
@@ -24,6 +30,8 @@ class Parameters:
     """As they were sent, less those whose names start with `router_bls_`."""
     context: Context | None = field(default=None, repr=False, compare=False)
     """What an earlier one of our models passed on. It is for our own use, and may change."""
+    hops: int = field(default=0, repr=False, compare=False)
+    """Likewise, from a router on another server."""
 
     @classmethod
     def received(cls, sent: Mapping[str, Value]) -> "Parameters":
@@ -34,7 +42,9 @@ class Parameters:
         for name, value in values.items():
             if (length := max(len(name), len(str(value)))) > most.parameter_length:
                 most.check("parameter_length", length, f"parameter {quoted(name)}", "characters")
-        return cls(values, Context.decoded(sent.get(PARAMETER)))
+        hops = sent.get(HOPS_PARAMETER)
+        hops = max(0, hops) if isinstance(hops, int) else 0
+        return cls(values, Context.decoded(sent.get(PARAMETER)), hops)
 
     def text(self, name: str) -> str | None:
         """The value as text, or None if it was not sent."""
@@ -91,6 +101,17 @@ class Parameters:
         skipped = ("deadline_ms", *dropped)
         values = {name: value for name, value in self.values.items() if name not in skipped}
         values[PARAMETER] = context.encoded()
+        return values
+
+    def sent_away(self, context: Context, *dropped: str) -> dict[str, Value]:
+        """The same for a model on another server, which has a clock of its own."""
+        values = {name: value for name, value in self.values.items() if name not in dropped}
+        if context.due < math.inf:
+            left_ms = math.ceil(1000 * context.time_left())
+            values["deadline_ms"] = min(max(1, left_ms), LONGEST_DEADLINE_MS)
+        if context.key:
+            values["routing_key"] = context.key
+        values[HOPS_PARAMETER] = context.hops + 1
         return values
 
     def _wrong(self, name: str, expected: str) -> BadInput:

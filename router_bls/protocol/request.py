@@ -2,16 +2,16 @@
 
 import math
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from router_bls.protocol.context import Context
+from router_bls.protocol.context import LONGEST_DEADLINE_MS, Context
 from router_bls.protocol.errors import BadInput
 from router_bls.protocol.parameters import Parameters
+from router_bls.protocol.streams import Emit, Tap
 from router_bls.protocol.tensors import Array, Tensors
-
-LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,17 +30,38 @@ class Request:
     context: Context = field(default_factory=Context)
     id: str = ""
     chunk: Chunk | None = None
+    timeout_us: int = 0
+    """Triton's own limit on the wait in a model's queue. Zero: none."""
+    received: Mapping[str, tuple[Array, object]] = field(default_factory=dict)
+    """Each input as it came: its array, and Triton's tensor, which calls can share."""
+    emit: Emit | None = None
+    """For a caller who reads a stream."""
+    # For one call to a model:
+    outputs: tuple[str, ...] = ()
+    """Those to ask for. None named means all."""
+    tap: Tap | None = None
+    trace: str | None = None
+    """The W3C traceparent of the call's span."""
 
     @property
     def starts_session(self) -> bool:
         return self.chunk is not None and self.chunk.start
 
     def of_rows(self, rows: Array) -> "Request":
-        """`rows` ascend, so as many as there are means all of them."""
-        if len(rows) == self.count_rows():
-            return self
-        tensors = {name: np.take(tensor, rows, axis=0) for name, tensor in self.tensors.items()}
-        return replace(self, tensors=tensors)
+        """A request for one call. `rows` ascend, so as many as there are means all of them."""
+        tensors = {
+            name: tensor if len(tensor) == len(rows) else np.take(tensor, rows, axis=0)
+            for name, tensor in self.tensors.items()
+        }
+        return Request(
+            tensors,
+            self.parameters,
+            self.context,
+            self.id,
+            self.chunk,
+            self.timeout_us,
+            self.received,
+        )
 
     def count_rows(self) -> int:
         counts = {len(tensor) for tensor in self.tensors.values()}
@@ -50,12 +71,15 @@ class Request:
         return counts.pop()
 
 
-def context_of(parameters: Parameters, sequence_id: int | str = 0) -> Context:
+def context_of(
+    parameters: Parameters, sequence_id: int | str = 0, trace: str | None = None
+) -> Context:
     """What an earlier model passed on, with the caller's deadline and key."""
     now, earlier = time.monotonic(), parameters.context
     deadline_ms = parameters.number("deadline_ms", 1, LONGEST_DEADLINE_MS)
     due = math.inf if deadline_ms is None else now + deadline_ms / 1000
     key = parameters.text("routing_key") or (str(sequence_id) if sequence_id else None)
     if earlier is None:
-        return Context(now, due, key)
-    return Context(earlier.began, min(due, earlier.due), key or earlier.key, earlier.via)
+        return Context(now, due, key, trace=trace, hops=parameters.hops)
+    due, key, trace = min(due, earlier.due), key or earlier.key, trace or earlier.trace
+    return Context(earlier.began, due, key, earlier.via, trace, earlier.hops)

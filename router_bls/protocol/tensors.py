@@ -47,3 +47,10 @@ def numpy_type(data_type: str) -> np.dtype[Any]:
     if name in ("string", "bytes"):
         return np.dtype(object)
     return BFLOAT16 if name == "bf16" else np.dtype(name.replace("fp", "float"))
+
+
+def softmax(logits: Array) -> Array:
+    """Over the last dimension."""
+    powers: Array = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    powers /= powers.sum(axis=-1, keepdims=True)
+    return powers

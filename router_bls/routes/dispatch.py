@@ -1,7 +1,9 @@
 """One call to one model, through the guards. This is the one place where they are put together."""
 
 import asyncio
+import math
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 from router_bls.protocol.errors import (
     BadInput,
@@ -21,10 +23,23 @@ from router_bls.routes.guards.timeout import with_timeout
 from router_bls.routes.target import BreakerSettings, Target
 from router_bls.routes.transport import Transport
 
-Check = Callable[[Tensors], None]
-"""Raises a `RouterError` for an answer that must not be used."""
-
 _DEFAULT_BREAKER = BreakerSettings()
+_MAX_REMOTE_CALLS = 1024  # these hold no thread
+
+
+@dataclass(slots=True)
+class Outbound:
+    """A call that is to be made, and how the guards are to treat it."""
+
+    target: Target
+    request: Request
+    claim: Claim
+    check: Callable[[Tensors], None] | None = None
+    """Raises a `RouterError` for an answer that must not be used."""
+    may_wait: bool = True
+    obeys_breaker: bool = True
+    is_merged: bool = False
+    """It holds the rows of several requests, so an error may be one caller's fault."""
 
 
 class Dispatcher:
@@ -33,50 +48,77 @@ class Dispatcher:
     def __init__(self, transport: Transport, max_calls: int) -> None:
         self.transport = transport
         self.limit = ConcurrencyLimit(max_calls)
+        self._remote_limit = ConcurrencyLimit(_MAX_REMOTE_CALLS)
         self._breakers: dict[str, dict[Hashable, Breaker]] = {}
         self._stalls = Stalls(before_retry=self._end_cooldowns)
 
-    async def send(
-        self,
-        target: Target,
-        request: Request,
-        claim: Claim,
-        check: Check | None = None,
-        *,
-        may_wait: bool = True,
-        obeys_breaker: bool = True,
-    ) -> Tensors:
-        """Cancelling this drops a call that has not been sent. A sent one goes on."""
-        breaker = self.breaker(target)
-        permit = await self._permit(
-            target, request, claim, breaker if obeys_breaker else None, may_wait=may_wait
-        )
+    async def send(self, outbound: Outbound) -> Tensors:
+        """Cancelling this drops a call that has not been sent. A sent one may go on."""
+        permit = self.try_permit(outbound) or await self.wait_for_permit(outbound)
+        call, outcome = self.start(outbound, permit)
+        try:
+            return await with_timeout(outcome, outbound.request.context.time_left(), _late)
+        finally:
+            if outbound.target.url:  # Triton has no way to cancel a call within the server
+                call.cancel()
+
+    def try_permit(self, outbound: Outbound) -> Permit | None:
+        self.refuse_if_pointless(outbound)
+        return self._limit_for(outbound.target).try_acquire(outbound.claim)
+
+    async def wait_for_permit(self, outbound: Outbound, waited: float = 0) -> Permit:
+        target, request = outbound.target, outbound.request
+        if outbound.obeys_breaker and self.breaker(target).state is State.OPEN:
+            raise BreakerOpen("its circuit breaker is open, and its earlier calls have not ended")
+        if not outbound.may_wait:
+            raise Busy("it is busy with other calls")
+        max_wait = min(target.max_wait_ms / 1000, request.timeout_us / 1e6 or math.inf)
+        time_left = request.context.time_left()
+        seconds = min(max_wait - waited, time_left)
+        permit = await self._limit_for(target).acquire(outbound.claim, seconds)
+        if permit is None and seconds == time_left:
+            raise Late("still busy with other calls at the request's deadline")
+        if permit is None:
+            raise Busy(f"still busy with other calls after {1000 * max_wait:g} ms")
+        try:
+            self.refuse_if_pointless(outbound)  # things may have changed during the wait
+        except RouterError:
+            permit.release()
+            raise
+        return permit
+
+    def refuse_if_pointless(self, outbound: Outbound) -> None:
+        context = outbound.request.context
+        if context.time_left() <= 0:
+            raise Late("the request's deadline passed before it could be called")
+        if outbound.obeys_breaker and self.breaker(outbound.target).refuses(context):
+            raise BreakerOpen("its circuit breaker is open after repeated failures")
+
+    def start(
+        self, outbound: Outbound, permit: Permit
+    ) -> tuple[asyncio.Task[Tensors], asyncio.Future[Tensors]]:
+        """The call, which ends when the model is done, and its outcome, which may be a time-out."""
+        target, request = outbound.target, outbound.request
         allowed_ms = target.timeout_ms + (target.max_wait_ms if request.starts_session else 0)
 
-        call = asyncio.create_task(self._call(target, request, permit, check))
+        call = asyncio.create_task(self._call(outbound))
+        permit.hold_until(call)
         outcome = with_timeout(
-            call, allowed_ms / 1000, lambda: TimedOut(f"no answer within {allowed_ms:g} ms")
+            call,
+            allowed_ms / 1000,
+            lambda: TimedOut(f"no answer within {allowed_ms:g} ms"),
+            request.tap.quiet_seconds if request.tap else None,
         )
-        self._stalls.watch(target.model, call, outcome, permit)
-        breaker.watch(request.context, outcome)
-        return await with_timeout(
-            outcome,
-            request.context.time_left(),
-            lambda: Late("no answer by the request's deadline"),
-        )
+        self._stalls.watch(target.id, call, outcome, permit)
+        self.breaker(target).watch(request.context, outcome, is_merged=outbound.is_merged)
+        return call, outcome
 
     def breaker(self, target: Target) -> Breaker:
         """Shared by the routes that judge a model alike: a hasty one cannot trip it for others."""
-        settings = target.breaker or _DEFAULT_BREAKER
-        breakers = self._breakers.setdefault(target.model, {})
-        key = (
-            target.version,
-            target.timeout_ms,
-            settings.failures,
-            settings.cooldown_ms,
-            target.bad_input,
+        breakers = self._breakers.setdefault(target.id, {})
+        return breakers.get(target.judged_as) or breakers.setdefault(
+            target.judged_as, Breaker(target.breaker or _DEFAULT_BREAKER)
         )
-        return breakers.get(key) or breakers.setdefault(key, Breaker(settings))
 
     def died(self, model: str, process: str) -> None:
         """Fail the calls to `model`, which needed a process of the model `process`."""
@@ -87,58 +129,24 @@ class Dispatcher:
         self._breakers.pop(model, None)
         self._stalls.reloaded(model)
 
-    async def _permit(
-        self,
-        target: Target,
-        request: Request,
-        claim: Claim,
-        breaker: Breaker | None,
-        *,
-        may_wait: bool,
-    ) -> Permit:
-        _refuse_if_pointless(request, breaker)
-        if permit := self.limit.try_acquire(claim):
-            return permit
-        if breaker and breaker.state is State.OPEN:
-            raise BreakerOpen("its circuit breaker is open, and its earlier calls have not ended")
-        max_wait, time_left = target.max_wait_ms / 1000, request.context.time_left()
-        if not may_wait:
-            raise Busy("it is busy with other calls")
-        if not (permit := await self.limit.acquire(claim, min(max_wait, time_left))):
-            if time_left < max_wait:
-                raise Late("still busy with other calls at the request's deadline")
-            raise Busy(f"still busy with other calls after {target.max_wait_ms:g} ms")
+    async def _call(self, outbound: Outbound) -> Tensors:
         try:
-            _refuse_if_pointless(request, breaker)  # things may have changed during the wait
-        except RouterError:
-            permit.release()
-            raise
-        return permit
-
-    async def _call(
-        self, target: Target, request: Request, permit: Permit, check: Check | None
-    ) -> Tensors:
-        answered = False
-        try:
-            outputs = await self.transport.infer(target, request)
-            answered = True
+            outputs = await self.transport.infer(outbound.target, outbound.request)
         except RouterError as error:
-            if any(text in str(error) for text in target.bad_input):
+            if any(text in str(error) for text in outbound.target.bad_input):
                 raise BadInput(str(error)) from None
             raise
-        finally:
-            permit.release(answered=answered)
-        if check:
-            check(outputs)
+        if outbound.check:
+            outbound.check(outputs)
         return outputs
+
+    def _limit_for(self, target: Target) -> ConcurrencyLimit:
+        return self._remote_limit if target.url else self.limit
 
     def _end_cooldowns(self, model: str) -> None:
         for breaker in self._breakers.get(model, {}).values():
             breaker.end_cooldown()
 
 
-def _refuse_if_pointless(request: Request, breaker: Breaker | None) -> None:
-    if request.context.time_left() <= 0:
-        raise Late("the request's deadline passed before it could be called")
-    if breaker and breaker.refuses(request.context):
-        raise BreakerOpen("its circuit breaker is open after repeated failures")
+def _late() -> Late:
+    return Late("no answer by the request's deadline")

@@ -1,8 +1,9 @@
 """What a route is given: some rows of one request."""
 
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,22 +11,28 @@ from router_bls.protocol.answers import Answer, Answers, Origin
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.report import Call
 from router_bls.protocol.request import Request
-from router_bls.protocol.tensors import Array
+from router_bls.protocol.streams import Tap
+from router_bls.protocol.tensors import Array, Tensors
 from router_bls.routes.background import Background
-from router_bls.routes.dispatch import Dispatcher
+from router_bls.routes.dispatch import Dispatcher, Outbound
 from router_bls.routes.guards.concurrency import Claim
-from router_bls.routes.guards.validation import Needs, check_answer, check_possible
+from router_bls.routes.guards.validation import Needs, check_answer, check_finite, outputs_to_ask
+from router_bls.routes.merging import Merger
 from router_bls.routes.meter import Meter
+from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import Target
+from router_bls.routes.tracing import Tracer
 
 
-@dataclass(frozen=True)
 class Services:
     """What all of a router's requests share."""
 
-    dispatcher: Dispatcher
-    meter: Meter = field(default_factory=Meter)
-    shadows: Background = field(default_factory=Background)
+    def __init__(self, dispatcher: Dispatcher, tracer: Tracer | None = None) -> None:
+        self.dispatcher = dispatcher
+        self.tracer = tracer
+        self.merger = Merger(dispatcher)
+        self.meter = Meter()
+        self.shadows = Background()
 
 
 @dataclass(slots=True)
@@ -37,6 +44,8 @@ class Record:
     """None, unless someone will read them."""
     started: list[tuple[Target, Origin]] = field(default_factory=list)
     """The models that a session's first chunk was meant for."""
+    streaming: Call | None = None
+    """The call whose responses have begun to reach the caller."""
 
 
 @dataclass(slots=True)
@@ -50,10 +59,17 @@ class Job:
     needs: Needs
     has_alternative: bool = False
     """Whether the request can still be answered if this job fails."""
+    hashed: frozenset[str] = frozenset()
+    """The parameters that the splits above have used as keys."""
 
     @property
     def is_empty(self) -> bool:
         return not len(self.rows)
+
+    @property
+    def is_traffic(self) -> bool:
+        """An arm's figures are of real work for real callers."""
+        return not (self.origin.is_shadow or self.is_empty)
 
     def tensor(self, name: str) -> Array:
         tensor = self.request.tensors[name]
@@ -62,18 +78,29 @@ class Job:
     def keep(self, rows: Array) -> "Job":
         return replace(self, rows=rows)
 
-    async def call(self, target: Target) -> Answers:
+    async def call(self, target: Target, info: ModelInfo) -> Answers:
         """Send these rows to a model in one call, and account for it however it ends."""
         started, status, cause = time.monotonic(), "cancelled", None
+        request, tracer, span = self.request.of_rows(self.rows), self.services.tracer, None
+        if tracer and request.context.trace:
+            span = tracer.start(request.context.trace, target, self.origin, len(self.rows))
+            request.trace = span.traceparent
+        if emit := self.request.emit:
+            request.tap = Tap(partial(self._pass_on, emit, target, started))
         try:
-            answer = await self._send(target)
+            outputs = await self._send(target, info, request)
             status = "ok"
-            return Answers((answer,))
         except RouterError as error:
             status, cause = error.status, str(error)
             raise type(error)(f"{target}: {error}") from None
         finally:
+            if request.tap:
+                request.tap.is_closed = True
+            if span:
+                span.end(status, cause)
             self._account(target, status, cause, started)
+        answer = Answer(target.model, target.version_name, self.rows, outputs, self.origin)
+        return Answers((answer,))
 
     async def down_arm(self, split: str, arm: str, work: Awaitable[Answers]) -> Answers:
         """Count `work` for an arm, however many calls it makes."""
@@ -86,46 +113,64 @@ class Job:
         self.services.meter.took_arm(split, arm, "ok", time.monotonic() - started)
         return answers
 
-    @property
-    def is_traffic(self) -> bool:
-        """An arm's figures are of real work for real callers."""
-        return not (self.origin.is_shadow or self.is_empty)
-
-    async def _send(self, target: Target) -> Answer:
-        dispatcher, request, rows = self.services.dispatcher, self.request, len(self.rows)
-        info = dispatcher.transport.describe(target)
-        check_possible(target, info, self.needs)
+    def _send(self, target: Target, info: ModelInfo, request: Request) -> Awaitable[Tensors]:
+        rows, is_shadow = len(self.rows), self.origin.is_shadow
+        request.outputs = outputs_to_ask(target, info, self.needs)
+        if not info.obeys_timeout:
+            request.timeout_us = 0
         if request.starts_session:
             self.record.started.append((target, self.origin))
-        max_in_flight = target.max_in_flight or info.max_in_flight(rows)
-        if self.origin.is_shadow:  # which never waits, and leaves half of the model to callers
+        max_rows = target.max_rows or info.max_rows
+        merges = target.merge and rows < max_rows and not is_shadow and _may_share(target, request)
+        max_in_flight = target.max_in_flight or info.max_in_flight(max_rows if merges else rows)
+        if is_shadow:  # which never waits, and leaves half of the model to callers
             max_in_flight = max(1, max_in_flight // 2)
         # Sessions that wait for a slot must not keep out the chunks that would free one.
-        models = frozenset([(target.model, target.version, request.starts_session)])
-        outputs = await dispatcher.send(
+        models = frozenset([(target.id, target.version, request.starts_session)])
+        outbound = Outbound(
             target,
-            request.of_rows(self.rows),
+            request,
             Claim(models, max_in_flight),
-            check=lambda outputs: check_answer(outputs, rows, target, info, self.needs),
-            may_wait=not self.origin.is_shadow,
+            None if request.tap else partial(check_answer, rows, target, info, self.needs),
+            may_wait=not is_shadow,
             obeys_breaker=self.has_alternative or target.breaker is not None,
         )
-        return Answer(target.model, target.version_name, self.rows, outputs, self.origin)
+        if merges:
+            return self.services.merger.send(outbound, rows, max_rows, self.hashed)
+        return self.services.dispatcher.send(outbound)
+
+    def _pass_on(
+        self, emit: Callable[[Tensors], None], target: Target, started: float, outputs: Tensors
+    ) -> None:
+        check_finite(outputs, target.finite)
+        if self.record.streaming is None:
+            self.record.streaming = self._entry(target, "streaming", None, started)
+        emit(outputs)
 
     def _account(self, target: Target, status: str, cause: str | None, started: float) -> None:
-        origin, rows, seconds = self.origin, len(self.rows), time.monotonic() - started
-        self.services.meter.called(origin, target.model, target.version_name, status, rows, seconds)
+        seconds, rows = time.monotonic() - started, len(self.rows)
+        self.services.meter.called(
+            self.origin, target.model, target.version_name, status, rows, seconds
+        )
         if self.record.calls is not None:
-            self.record.calls.append(
-                Call(
-                    route=origin.route,
-                    arm=origin.arm or None,
-                    model=target.model,
-                    version=target.version_name,
-                    rows=rows,
-                    status=status,
-                    error=cause,
-                    start_ms=round(1000 * (started - self.request.context.began), 1),
-                    ms=round(1000 * seconds, 1),
-                )
-            )
+            self.record.calls.append(self._entry(target, status, cause, started))
+
+    def _entry(self, target: Target, status: str, cause: str | None, started: float) -> Call:
+        return Call(
+            route=self.origin.route,
+            arm=self.origin.arm or None,
+            model=target.model,
+            version=target.version_name,
+            rows=len(self.rows),
+            status=status,
+            error=cause,
+            start_ms=round(1000 * (started - self.request.context.began), 1),
+            ms=round(1000 * (time.monotonic() - started), 1),
+        )
+
+
+def _may_share(target: Target, request: Request) -> bool:
+    """Not if something that only this request has must reach the model."""
+    return not (
+        request.chunk or request.tap or request.timeout_us or (target.url and request.trace)
+    )

@@ -119,7 +119,7 @@ def _labels(origin: Origin, model: str, version: str) -> Labels:
     return (
         ("route", origin.route),
         ("arm", origin.arm),
-        ("role", "shadow" if origin.is_shadow else "serve"),
+        ("role", origin.role),
         ("model", model),
         ("version", version),
     )

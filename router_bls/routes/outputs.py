@@ -10,7 +10,8 @@ import numpy as np
 
 from router_bls.protocol.errors import BadInput, RouterError, SetupError, listed
 from router_bls.protocol.packing import ANSWERS, pack
-from router_bls.protocol.report import REPORT
+from router_bls.protocol.report import REPORT, Routing
+from router_bls.protocol.streams import Emit
 from router_bls.protocol.tensors import (
     Array,
     Tensors,
@@ -20,8 +21,9 @@ from router_bls.protocol.tensors import (
     numpy_type,
 )
 from router_bls.routes.guards.validation import Needs
+from router_bls.routes.job import Record
 from router_bls.routes.layers import Layer, layers_of
-from router_bls.routes.plan import Routed
+from router_bls.routes.plan import Plan, Routed
 
 _CURE = "run `router-bls routes sync`, and load the router again"
 
@@ -92,12 +94,38 @@ class Outputs:
         if wanted.own or wanted.prefixed:
             tensors, prefixes = self._tensors(routed, wanted)
             outputs.update(from_one_row(tensors) if self._single_row else tensors)
-        shape = (1, -1) if self._batching else (-1,)
         if wanted.report:
-            outputs[REPORT] = bytes_tensor(routed.report(prefixes).encoded()).reshape(shape)
+            outputs[REPORT] = self._whole_request(bytes_tensor(routed.report(prefixes).encoded()))
         if wanted.answers:
-            outputs[ANSWERS] = pack(routed.answers).reshape(shape)
+            outputs[ANSWERS] = self._whole_request(pack(routed.answers))
         return outputs
+
+    def stream(self, emit: Emit, plan: Plan, record: Record, wanted: Wanted) -> Emit:
+        """Passes on each response of one model. The first also has the report so far."""
+        if len(plan.names) > 1:
+            raise BadInput("parameter 'models' must be one name, since a stream has one model")
+        needs_report = wanted.report
+
+        def pass_on(outputs: Tensors) -> None:
+            nonlocal needs_report
+            chosen = {name: tensor for name, tensor in outputs.items() if name in wanted.own}
+            if wanted.everything and not chosen:
+                raise RouterError(f"the router's config has none of its outputs: {_CURE}")
+            if needs_report and record.streaming:
+                calls = [*(record.calls or ()), record.streaming]
+                report = Routing(
+                    revision=plan.revision, partial=False, arms=record.arms, calls=calls
+                )
+                chosen[REPORT] = self._whole_request(bytes_tensor(report.encoded()))
+                needs_report = False
+            if chosen:
+                emit(chosen)
+
+        return pass_on
+
+    def _whole_request(self, tensor: Array) -> Array:
+        """For an output that is about the request, and not about each row."""
+        return tensor[np.newaxis] if self._batching else tensor
 
     def _wanted(self, names: frozenset[str]) -> Wanted:
         everything = names >= self._declared.keys()

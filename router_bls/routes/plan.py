@@ -49,7 +49,7 @@ class Plan:
             or (isinstance(route, All) and spare_of(route.routes, route.need))
             for route in routes
         )
-        return frozenset((route.model, is_tolerant) for route in routes if isinstance(route, Model))
+        return frozenset((route.id, is_tolerant) for route in routes if isinstance(route, Model))
 
     async def run(
         self, request: Request, services: Services, record: Record, needs: Needs

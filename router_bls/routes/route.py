@@ -38,11 +38,15 @@ class Route(Settings, frozen=True):
         """Those of its branches whose answers can reach the caller."""
         return [branch for _, branch in self.branches()]
 
+    def consulted(self) -> Sequence["Route"]:
+        """Those of its branches that it asks which way to go."""
+        return ()
+
     def walk(self, *, shadows: bool = True) -> Iterator["Route"]:
         """This route, and all below it. A name stands for the route that it names."""
         yield self
-        below = [branch for _, branch in self.branches()] if shadows else self.serving()
-        for branch in below:
+        awaited = [*self.consulted(), *self.serving()]
+        for branch in [branch for _, branch in self.branches()] if shadows else awaited:
             yield from branch.walk(shadows=shadows)
 
     @cached_property
@@ -51,12 +55,12 @@ class Route(Settings, frozen=True):
         return max((branch.width for branch in self.serving()), default=1)
 
 
-def _nested(value: object, info: ValidationInfo) -> Any:
+def nested(value: object, info: ValidationInfo) -> Any:
     assert info.context is not None
     return info.context.route(value)
 
 
-Nested = Annotated[Route, PlainValidator(_nested)]
+Nested = Annotated[Route, PlainValidator(nested)]
 """A route's name, or a route inline."""
 
 

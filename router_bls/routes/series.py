@@ -43,5 +43,5 @@ def _keys(route: Route, entry: str, arm: str, role: str) -> Iterator[tuple[str, 
             yield "arm", route.name, name
             yield from _keys(branch, entry, arm, role if name == "serve" else "shadow")
     else:
-        for branch in route.serving():
+        for branch in (*route.consulted(), *route.serving()):
             yield from _keys(branch, entry, arm, role)

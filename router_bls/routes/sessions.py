@@ -11,6 +11,7 @@ from router_bls.protocol.context import Context
 from router_bls.protocol.errors import BadInput, Late, NoSession, RouterError
 from router_bls.protocol.request import Chunk, Request
 from router_bls.protocol.tensors import blank
+from router_bls.routes.dispatch import Outbound
 from router_bls.routes.guards.concurrency import Claim
 from router_bls.routes.guards.timeout import with_timeout
 from router_bls.routes.guards.validation import Needs
@@ -112,7 +113,7 @@ class Sessions:
         for ending in [task for task, of in self._endings.items() if of == chunk.session]:
             await _in_time(ending, request)  # or the old session's end could end this one
         blanks = {name: blank(t.shape, t.dtype) for name, t in request.tensors.items()}
-        session.blank = replace(request, tensors=blanks)
+        session.blank = Request(blanks, request.parameters, id=request.id)
         try:
             routed = await table.plan(request.parameters).run(
                 request, self._services, record, needs
@@ -133,8 +134,8 @@ class Sessions:
 
     def _end(self, session: _Session, chunk: Chunk, sparing: Iterable[object] = ()) -> None:
         """Free the session's slots in the models, so that they need not wait out its idle time."""
-        spared = {(each.model, each.version) for each in sparing if isinstance(each, Target)}
-        holders = {(target.model, target.version): target for target in session.holders}
+        spared = {(each.id, each.version) for each in sparing if isinstance(each, Target)}
+        holders = {(target.id, target.version): target for target in session.holders}
         session.holders = [target for key, target in holders.items() if key in spared]
         for key, target in holders.items():
             if key not in spared and session.blank:
@@ -145,9 +146,9 @@ class Sessions:
                 task.add_done_callback(self._endings.pop)
 
     async def _send_last(self, target: Target, last: Request) -> None:
-        claim = Claim(frozenset([(target.model, target.version, False)]), _MAX_ENDINGS)
+        claim = Claim(frozenset([(target.id, target.version, False)]), _MAX_ENDINGS)
         with suppress(RouterError):  # the model may never have seen the session
-            await self._services.dispatcher.send(target, last, claim, obeys_breaker=False)
+            await self._services.dispatcher.send(Outbound(target, last, claim, obeys_breaker=False))
 
 
 def _answering(routed: Routed, started: Iterable[tuple[Target, Origin]]) -> tuple[Entry, ...]:

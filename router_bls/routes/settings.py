@@ -17,7 +17,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         known = {field.alias or name for name, field in cls.model_fields.items()}
         for key in given if isinstance(given, dict) else ():
             if key not in known:
-                raise UnknownSetting(key, known - {NAME})
+                raise UnknownSetting(key, {key for key in known if not key.startswith("<")})
         return given
 
 
@@ -37,8 +37,10 @@ def _fraction(value: object) -> object:
 Fraction = Annotated[float, BeforeValidator(_fraction)]
 """`0.1` or `10%`."""
 
-Words = Annotated[
-    tuple[Annotated[str, Field(min_length=1)], ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-]
+
+def one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Words = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(one_or_more)]
 """A list of texts, or just one."""

@@ -44,7 +44,8 @@ class Table:
 
     @cached_property
     def models(self) -> frozenset[str]:
-        return frozenset(target.model for _, target in self.targets)
+        """Those on the router's own server."""
+        return frozenset(target.model for _, target in self.targets if not target.url)
 
     def plan(self, parameters: Parameters) -> Plan:
         """Made once for each choice, since most callers repeat a few."""

@@ -1,11 +1,33 @@
 """A model to call, and the settings that guard calls to it."""
 
+import re
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from router_bls.routes.settings import Settings, Words
+
+Name = Annotated[str, Field(min_length=1)]
+
+_ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", re.ASCII)
+# Or whoever can edit the routes could have any of the server's secrets sent to them.
+_TOKEN_PREFIX = "ROUTER_BLS_REMOTE_TOKEN"
+
+
+def _addresses(urls: tuple[str, ...]) -> tuple[str, ...]:
+    for url in urls:
+        if not ((found := _ADDRESS.fullmatch(url)) and 0 < int(found[2]) < 65536):
+            raise ValueError("each must be a gRPC address, written as HOST:PORT and nothing else")
+    return tuple(dict.fromkeys(urls))
+
+
+def _token_variable(name: str) -> str:
+    if not re.fullmatch(rf"{_TOKEN_PREFIX}\w*", name, re.ASCII):
+        raise ValueError(
+            f"must be the name of a variable that holds the token, and start with {_TOKEN_PREFIX}"
+        )
+    return name
 
 
 class BreakerSettings(Settings, frozen=True):
@@ -31,6 +53,37 @@ class Target(Settings, frozen=True):
     """With none, the default breaker acts only where the request has somewhere else to go."""
     bad_input: Words = ()
     """Texts by which to know, in this model's errors, that the caller was at fault."""
+
+    merge: bool = False
+    """Whether the rows of concurrent requests may share a call."""
+    rename: dict[Name, Name] = Field(default_factory=dict)
+    """The router's name for a tensor, and the model's."""
+    url: Annotated[Words, AfterValidator(_addresses)] = ()
+    """The gRPC addresses of other servers that have the model."""
+    token_variable: Annotated[str, AfterValidator(_token_variable)] | None = None
+    tls: Annotated[bool | Name, Field(union_mode="left_to_right")] = False
+    """True, or the file of certificates to trust."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Target":
+        if len(set(self.rename.values())) < len(self.rename):
+            raise ValueError("`rename` gives two tensors the same name")
+        if (self.token_variable or self.tls) and not self.url:
+            raise ValueError("`token_variable` and `tls` go with `url`")
+        if "url" in self.model_fields_set and not self.url:
+            raise ValueError("`url` is empty")
+        return self
+
+    @cached_property
+    def id(self) -> str:
+        """A model of one name on other servers is another model."""
+        return "@".join([self.model, *sorted(self.url)])
+
+    @cached_property
+    def judged_as(self) -> str:
+        """Routes to one model that are alike in this share a breaker."""
+        settings = self.breaker or BreakerSettings()
+        return repr((self.version, self.timeout_ms, settings, self.bad_input))
 
     @cached_property
     def version_name(self) -> str:

@@ -17,3 +17,8 @@ def server_options(name: str) -> list[str]:
 def server_option(name: str) -> str | None:
     """The last value, which is the one that counts."""
     return next(reversed(server_options(name)), None)
+
+
+def is_tracing() -> bool:
+    """Whether the server sends OpenTelemetry traces."""
+    return "mode=opentelemetry" in server_options("--trace-config")

@@ -15,8 +15,8 @@ from router_bls.protocol.errors import (
 )
 from router_bls.routes.guards.breaker import Breaker, State
 from router_bls.routes.guards.concurrency import Claim, ConcurrencyLimit
+from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import BreakerSettings
-from router_bls.routes.transport import ModelInfo
 from tests.support.memory import Models, settle, table_of
 
 

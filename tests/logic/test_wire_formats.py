@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from router_bls.protocol.answers import Answer, Answers
-from router_bls.protocol.errors import BadInput, Busy, Late, RouterError, Unavailable, from_message
+from router_bls.protocol.errors import BadInput, Busy, Late, NotLoaded, RouterError, from_message
 from router_bls.protocol.packing import pack, unpack
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.request import context_of
@@ -90,7 +90,7 @@ def test_reserved_parameters_from_a_caller_are_dropped(name, value):
         ("in ensemble 'p', [bad_input] IMAGE: empty", BadInput, "IMAGE: empty"),
         ("[late] a [bad_input] b", Late, "a [bad_input] b"),
         ("Exceeds maximum queue size", Busy, "Exceeds maximum queue size"),
-        ("Model x - Error: Model 'x' is not ready.", Unavailable, "it is not loaded"),
+        ("Model x - Error: Model 'x' is not ready.", NotLoaded, "it is not loaded"),
         (
             "OSError: no '/srv/m/1/w.bin'\n\nAt:\n  /srv/m.py(4)",
             RouterError,

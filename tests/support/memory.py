@@ -15,7 +15,8 @@ from router_bls.routes.dispatch import Dispatcher
 from router_bls.routes.file.load import load
 from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Record, Services
-from router_bls.routes.transport import ModelInfo
+from router_bls.routes.model_info import ModelInfo
+from router_bls.routes.renaming import Renaming
 
 
 def table_of(**routes):
@@ -37,7 +38,7 @@ class Models:
         self.failing = {}
         self.held = {}
         self.spoiled = {}
-        self.dispatcher = Dispatcher(self, max_calls)
+        self.dispatcher = Dispatcher(Renaming(self), max_calls)
         self.services = Services(self.dispatcher)
 
     def describe(self, target):

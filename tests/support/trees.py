@@ -38,7 +38,7 @@ def follow(route, x, asked):
         case "all":
             return [model for each in route.routes for model in follow(each, x, asked)]
         case "cascade":
-            steps = route.steps if x / 10 < route.below else route.steps[:1]
+            steps = route.steps if x / 10 < route.below[0] else route.steps[:1]
             return [follow(step, x, asked) for step in steps][-1]
         case "fallback":
             return follow(route.routes[0], x, asked)

@@ -9,11 +9,11 @@ from functools import partial
 from router_bls.backend.catalogue import Catalogue
 from router_bls.backend.deferred import Deferred
 from router_bls.backend.ticker import Ticker
-from router_bls.backend.transport import BlsTransport
+from router_bls.backend.transport import TritonTransport
 from router_bls.ocr.document import Document
 from router_bls.ocr.files import check_size, inspect
 from router_bls.ocr.options import Options
-from router_bls.ocr.pipeline import Pipeline, passed_on
+from router_bls.ocr.pipeline import Pipeline, onward
 from router_bls.protocol.limits import limits
 from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors, bytes_tensor, size_of
@@ -35,7 +35,7 @@ class Front(Deferred):
         self._routes = live_routes(self.instance.repository, router)
         self._catalogue = Catalogue(self.instance.repository)
         self._admission = Admission(limits().requests, limits().admitted_bytes)
-        dispatcher = Dispatcher(BlsTransport(self._catalogue, passed_on), self.max_calls)
+        dispatcher = Dispatcher(TritonTransport(self._catalogue, onward), self.max_calls)
         self._pipeline = Pipeline(dispatcher, self._page_model, router)
         self._inspectors = ThreadPoolExecutor(2)
         self._ticker = Ticker(POLL_SECONDS, self._keep_house)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
-from router_bls.protocol.errors import BadInput, Busy, Late
+from router_bls.protocol.errors import BadInput, Busy, Late, TimedOut
 from router_bls.routes.target import BreakerSettings
 
 
@@ -34,10 +34,12 @@ class Breaker:
             return request is not self._probe
         return self.state is State.OPEN and self._clock() < self._next_probe
 
-    def watch(self, request: object, outcome: asyncio.Future[Any]) -> None:
+    def watch(self, request: object, outcome: asyncio.Future[Any], *, is_merged: bool) -> None:
         """Judge the model by a call that is being made."""
         self.start(request)
-        outcome.add_done_callback(lambda _: self.finish(request, healthy=_health(outcome)))
+        outcome.add_done_callback(
+            lambda _: self.finish(request, healthy=_health(outcome, is_merged=is_merged))
+        )
 
     def start(self, request: object) -> None:
         if self.state is State.OPEN:
@@ -68,8 +70,13 @@ class Breaker:
         self._next_probe = self._clock() + self._settings.cooldown_ms / 1000
 
 
-def _health(outcome: asyncio.Future[Any]) -> bool | None:
+def _health(outcome: asyncio.Future[Any], *, is_merged: bool) -> bool | None:
     """A caller's bad input or short deadline says nothing about a model, nor does a full queue."""
-    if outcome.cancelled() or isinstance(outcome.exception(), BadInput | Late | Busy):
+    if outcome.cancelled():
         return None
-    return outcome.exception() is None
+    error = outcome.exception()
+    if error is None:
+        return True
+    if is_merged and not isinstance(error, TimedOut):
+        return None  # its requests are sent again alone, and those calls will tell
+    return None if isinstance(error, BadInput | Late | Busy) else False

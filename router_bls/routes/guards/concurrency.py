@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from router_bls.routes.guards.fair_share import FairShare, Models
 
@@ -28,6 +28,11 @@ class Permit:
     def __init__(self, limit: "ConcurrencyLimit", claim: Claim) -> None:
         self._limit, self._claim = limit, claim
         self.is_written_off = False
+
+    def hold_until(self, call: asyncio.Future[Any]) -> None:
+        call.add_done_callback(
+            lambda _: self.release(answered=not call.cancelled() and call.exception() is None)
+        )
 
     def release(self, *, answered: bool = False) -> None:
         if self.is_written_off:

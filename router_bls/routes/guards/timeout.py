@@ -1,4 +1,4 @@
-"""Stop waiting for a call, without stopping the call: Triton has no way to do that."""
+"""Stop waiting for a call, without stopping the call."""
 
 import asyncio
 import math
@@ -9,28 +9,38 @@ Result = TypeVar("Result")
 
 
 def with_timeout(
-    call: asyncio.Future[Result], seconds: float, error: Callable[[], Exception]
+    call: asyncio.Future[Result],
+    seconds: float,
+    error: Callable[[], Exception],
+    quiet_seconds: Callable[[], float] | None = None,
 ) -> asyncio.Future[Result]:
-    """The call's outcome, or `error()` after `seconds`. Cancelling this leaves the call running."""
+    """The call's outcome, or `error()` after `seconds`. Cancelling this leaves the call running.
+
+    For a stream, `quiet_seconds` says how long ago it last answered, and the time counts from then.
+    """
     loop = call.get_loop()
     outcome: asyncio.Future[Result] = loop.create_future()
+    timer: asyncio.TimerHandle | None = None
 
     def expire() -> None:
-        if not outcome.done():
+        nonlocal timer
+        if quiet_seconds and (left := seconds - quiet_seconds()) > 0:
+            timer = loop.call_later(left, expire)
+        elif not outcome.done():
             outcome.set_exception(error())
-
-    timer = loop.call_later(seconds, expire) if seconds < math.inf else None
 
     def settle(_: object) -> None:
         if timer:
             timer.cancel()
-        failure = error() if call.cancelled() else call.exception()
-        if outcome.done():
-            return
-        if failure:
-            outcome.set_exception(failure)
-        else:
+        if call.cancelled():
+            outcome.cancel()
+        elif failure := call.exception():
+            if not outcome.done():
+                outcome.set_exception(failure)
+        elif not outcome.done():
             outcome.set_result(call.result())
 
+    if seconds < math.inf:
+        timer = loop.call_later(seconds, expire)
     call.add_done_callback(settle)
     return outcome

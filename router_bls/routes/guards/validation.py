@@ -1,13 +1,14 @@
 """An answer that lacks something, or holds nonsense, is a failed call."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.tensors import Tensors, is_float
+from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import Target
-from router_bls.routes.transport import ModelInfo
 
 
 class Needs(NamedTuple):
@@ -19,34 +20,44 @@ class Needs(NamedTuple):
     """A model must give those of these that it declares. None stands for all names."""
     confidences: frozenset[str] = frozenset()
     """These must be finite numbers."""
+    asks_all: bool = False
+    """Whether to ask for the other outputs too."""
 
 
-def check_possible(target: Target, info: ModelInfo, needs: Needs) -> None:
-    """Before a call, so that a model is not blamed for lacking what it never promised."""
+def outputs_to_ask(target: Target, info: ModelInfo, needs: Needs) -> tuple[str, ...]:
+    """It raises before the call, so that a model is not blamed for what it never promised."""
     declared = target.outputs or info.outputs
-    if declared and (missing := needs.outputs.difference(declared)):
-        raise RouterError(f"it has no output {min(missing)!r} (it has: {', '.join(declared)})")
+    if declared and not needs.outputs.issubset(declared):
+        missing = min(needs.outputs.difference(declared))
+        raise RouterError(f"it has no output {missing!r} (it has: {', '.join(declared)})")
+    if needs.if_declared is None or needs.asks_all or info.optional_outputs:
+        return declared
+    read = needs.outputs | needs.if_declared
+    return tuple(name for name in declared if name in read or name in target.finite) or declared
 
 
 def check_answer(
-    outputs: Tensors, rows: int, target: Target, info: ModelInfo, needs: Needs
+    rows: int, target: Target, info: ModelInfo, needs: Needs, outputs: Tensors
 ) -> None:
     for name in (*needs.outputs, *(target.outputs or info.outputs)):
         if name not in outputs and _is_required(name, target, info, needs):
-            raise RouterError(
-                f"it gave no output {name!r} (it gave: {', '.join(outputs) or 'none'})"
-            )
+            gave = ", ".join(outputs) or "none"
+            raise RouterError(f"it gave no output {name!r} (it gave: {gave})")
     if not outputs:
         raise RouterError("it gave no outputs")
     for name, tensor in outputs.items():
         if tensor.shape[:1] != (rows,) and name not in info.unbatched_outputs:
-            raise RouterError(
-                f"its output {name!r} has the shape {list(tensor.shape)} for {rows} rows"
-            )
-        if name in needs.confidences and (tensor.dtype == object or not tensor.size):
+            shape = list(tensor.shape)
+            raise RouterError(f"its output {name!r} has the shape {shape} for {rows} rows")
+    for name in needs.confidences:
+        if outputs[name].dtype == object or not outputs[name].size:
             raise RouterError(f"its output {name!r} holds no numbers")
-        must_be_finite = name in needs.confidences or name in target.finite
-        if must_be_finite and is_float(tensor) and not np.isfinite(tensor).all():
+    check_finite(outputs, (*needs.confidences, *target.finite))
+
+
+def check_finite(outputs: Tensors, names: Iterable[str]) -> None:
+    for name in names:
+        if name in outputs and is_float(outputs[name]) and not np.isfinite(outputs[name]).all():
             raise RouterError(f"its output {name!r} holds a NaN or an infinity")
 
 

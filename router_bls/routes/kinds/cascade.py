@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from router_bls.protocol.answers import Answer, Answers
 from router_bls.protocol.errors import RouterError
-from router_bls.protocol.tensors import Array
+from router_bls.protocol.tensors import Array, softmax
 from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Job
 from router_bls.routes.route import Nested, Route
-from router_bls.routes.settings import Fraction
+from router_bls.routes.settings import Fraction, one_or_more
+
+Threshold = Annotated[Fraction, Field(le=1)]
+
+_ROUNDING = 0.01  # BF16 has under three digits
 
 
 class Cascade(Route, frozen=True):
@@ -21,8 +26,25 @@ class Cascade(Route, frozen=True):
     key = "cascade"
 
     steps: tuple[Nested, ...] = Field(alias="cascade", min_length=1)
-    below: Fraction = Field(le=1)
+    below: Annotated[tuple[Threshold, ...], BeforeValidator(one_or_more), Field(min_length=1)]
+    """One threshold for all, or one for each step but the last."""
     confidence: str = "CONFIDENCE"
+    softmax: bool = False
+    """Whether the confidence output holds logits."""
+
+    @model_validator(mode="after")
+    def _has_a_threshold_a_step(self) -> "Cascade":
+        if len(self.below) not in (1, len(self.steps) - 1):
+            raise ValueError(
+                f"`below` lists {len(self.below)} thresholds for {len(self.steps)} steps: "
+                "give one, or one for each step but the last"
+            )
+        return self
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """For each step but the last."""
+        return self.below * (len(self.steps) - 1) if len(self.below) == 1 else self.below
 
     async def run(self, job: Job) -> Answers:
         if job.request.chunk:
@@ -30,10 +52,10 @@ class Cascade(Route, frozen=True):
                 f"cascade {self.name!r} cannot carry a session: it would split its chunks"
             )
         answers = Answers()
-        for step in self.steps[:-1]:
+        for step, threshold in zip(self.steps, self.thresholds, strict=False):
             latest = await step.run(replace(job, needs=self._with_confidence(job.needs)))
             answers = Answers.of([answers.without(job.rows), latest])
-            job = job.keep(self._unsure(latest, job.rows))
+            job = job.keep(self._unsure(latest, job.rows, threshold))
             if job.is_empty:
                 return answers
             for part in latest:
@@ -41,7 +63,8 @@ class Cascade(Route, frozen=True):
         return Answers.of([answers.without(job.rows), await self.steps[-1].run(job)])
 
     def describe(self) -> str:
-        return f"cascade while {self.confidence} is below {self.below:g}"
+        subject = f"the softmax of {self.confidence}" if self.softmax else self.confidence
+        return f"cascade while {subject} is below {', then '.join(f'{b:g}' for b in self.below)}"
 
     def branches(self) -> Sequence[tuple[str, Route]]:
         return [("then" if index else "first", step) for index, step in enumerate(self.steps)]
@@ -50,12 +73,26 @@ class Cascade(Route, frozen=True):
         name = {self.confidence}
         return needs._replace(outputs=needs.outputs | name, confidences=needs.confidences | name)
 
-    def _unsure(self, answers: Answers, rows: Array) -> Array:
-        sure = [part.rows[self._confidence(part) >= self.below] for part in answers]
+    def _unsure(self, answers: Answers, rows: Array, threshold: float) -> Array:
+        sure = [part.rows[self._confidence(part) >= threshold] for part in answers]
         return np.setdiff1d(rows, np.concatenate(sure)) if sure else rows
 
     def _confidence(self, answer: Answer) -> Array:
         """A row's highest value, so that class probabilities serve as they are."""
         values = answer.output(self.confidence)
+        if self.softmax:
+            values = _probabilities(values)
+        elif values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING:
+            raise RouterError(
+                f"output {self.confidence!r} of model {answer.model!r} is not from 0 to 1, "
+                f"as a confidence is: if it holds logits, add `softmax: true` to cascade {self.name!r}"
+            )
         highest: Array = values.reshape(len(values), -1).max(axis=1)
         return highest
+
+
+def _probabilities(logits: Array) -> Array:
+    """Over the last dimension. A lone logit is for one of two classes, against zero."""
+    if logits.ndim == 1 or logits.shape[-1] == 1:
+        logits = np.stack([logits, np.zeros_like(logits)], axis=-1)
+    return softmax(logits.astype(float))

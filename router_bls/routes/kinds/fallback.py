@@ -12,7 +12,7 @@ from router_bls.routes.route import Nested, Route
 
 
 class Fallback(Route, frozen=True):
-    """Try each route in turn until one answers, or the caller's deadline passes."""
+    """Try each route in turn until one answers or begins to stream, or the deadline passes."""
 
     key = "fallback"
 
@@ -26,7 +26,7 @@ class Fallback(Route, frozen=True):
                 return await route.run(job if is_last else replace(job, has_alternative=True))
             except RouterError as error:
                 failures.append(error)
-                if isinstance(error, Late):
+                if isinstance(error, Late) or job.record.streaming:
                     break
         raise joined(failures)
 

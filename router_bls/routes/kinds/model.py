@@ -3,6 +3,7 @@
 import asyncio
 
 from router_bls.protocol.answers import Answers
+from router_bls.protocol.errors import BadInput
 from router_bls.routes.job import Job
 from router_bls.routes.route import Route, together
 from router_bls.routes.target import Target
@@ -16,18 +17,26 @@ class Model(Route, Target, frozen=True):
     async def run(self, job: Job) -> Answers:
         if job.is_empty:  # a batching model refuses zero rows
             return Answers()
-        info = job.services.dispatcher.transport.describe(self)
+        transport = job.services.dispatcher.transport
+        if self.url:
+            await transport.discover(self)
+        info = transport.describe(self)
         size = self.max_rows or info.max_rows or len(job.rows)
         if len(job.rows) <= size:
-            return await job.call(self)
+            return await job.call(self, info)
+        if job.request.emit:
+            raise BadInput(f"{self} takes at most {size} rows, and a stream cannot be divided")
         # One waits while each instance runs one, so that other requests get their turn.
-        at_once = asyncio.Semaphore(1 if job.origin.is_shadow else info.instances + 1)
+        at_once = asyncio.Semaphore(
+            1 if job.origin.is_shadow else (info.instances + 1) * info.servers
+        )
 
         async def call(start: int) -> Answers:
             async with at_once:
-                return await job.keep(job.rows[start : start + size]).call(self)
+                return await job.keep(job.rows[start : start + size]).call(self, info)
 
         return await together(map(call, range(0, len(job.rows), size)))
 
     def describe(self) -> str:
-        return f"model {self.model}, version {self.version_name}"
+        where = f", at {' or '.join(self.url)}" if self.url else ""
+        return f"model {self.model}, version {self.version_name}{where}"

@@ -31,8 +31,11 @@ class Shadow(Route, frozen=True):
     async def run(self, job: Job) -> Answers:
         if not job.is_traffic:
             return await self.serve.run(job)
+        is_sampled = not job.request.chunk and random.random() < self.sample
+        if is_sampled:  # the outputs that are compared must not depend on what the caller asks for
+            job = replace(job, needs=job.needs._replace(asks_all=True))
         served = await job.down_arm(self.name, "serve", self.serve.run(job))
-        if not job.request.chunk and random.random() < self.sample:
+        if is_sampled:
             shadows = job.services.shadows
             if len(shadows) < _MAX_SHADOWS and job.services.dispatcher.limit.is_quiet:
                 shadows.start(self._try_candidate(_as_shadow(job), served))

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from router_bls.protocol.answers import Answers
+from router_bls.protocol.request import Request
 from router_bls.routes.job import Job
 from router_bls.routes.route import Nested, Route
 from router_bls.routes.settings import Settings
@@ -37,6 +38,8 @@ class Split(Route, frozen=True):
 
     arms: dict[str, Arm] = Field(alias="split", min_length=1)
     salt: str | None = None
+    parameter: str | None = Field(default=None, alias="key", min_length=1)
+    """The request parameter to hash. Without it, the request's own key counts."""
 
     @field_validator("arms", mode="wrap")
     @classmethod
@@ -67,16 +70,22 @@ class Split(Route, frozen=True):
 
     async def run(self, job: Job) -> Answers:
         # A request that reaches this split twice stays on its arm.
-        arm = job.record.arms.setdefault(self.name, self.choose(job.request.context.key))
-        work = self.arms[arm].route.run(replace(job, origin=job.origin._replace(arm=arm)))
+        arm = job.record.arms.setdefault(self.name, self.choose(self._key_of(job.request)))
+        hashed = job.hashed | {self.parameter} if self.parameter else job.hashed
+        below = replace(job, origin=job.origin._replace(arm=arm), hashed=hashed)
+        work = self.arms[arm].route.run(below)
         return await (job.down_arm(self.name, arm, work) if job.is_traffic else work)
 
     def describe(self) -> str:
-        return "split"
+        return f"split by {self.parameter!r}" if self.parameter else "split"
 
     def branches(self) -> Sequence[tuple[str, Route]]:
         total = sum(arm.weight for arm in self.arms.values())
         return [(f"{100 * arm.weight / total:.4g}%", arm.route) for arm in self.arms.values()]
+
+    def _key_of(self, request: Request) -> str | None:
+        given = request.parameters.text(self.parameter) if self.parameter else None
+        return given or request.context.key
 
     def _luck(self, arm: str, key: str | None) -> float:
         """Uniform in (0, 1]. Changing this would move every user's keys."""

@@ -1,36 +1,54 @@
 """`switch`: choose by a parameter, by which input is present, or by each row's value."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, InstanceOf, ValidationInfo, field_validator, model_validator
 
 from router_bls.protocol.answers import Answers
-from router_bls.protocol.errors import BadInput, listed, quoted
+from router_bls.protocol.errors import BadInput, RouterError, listed, quoted
+from router_bls.protocol.tensors import Array
+from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Job
-from router_bls.routes.route import Nested, Route, together
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.route import Nested, Route, nested, together
 from router_bls.routes.settings import Settings
+
+_PICKER = "<picker>"  # no file holds this key by accident
 
 
 class Subject(Settings, frozen=True):
-    """A parameter or a tensor. With neither, the names of the inputs that are present."""
+    """A parameter, a tensor or a model's output. With none, the inputs that are present."""
 
     parameter: str | None = None
     tensor: str | None = None
+    picker: InstanceOf[Model] | None = Field(default=None, alias=_PICKER)
+    output: str = Field(default="", min_length=1)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _one_of_three(cls, value: object) -> object:
+    def _one_of_four(cls, value: object, validate: Any, info: ValidationInfo) -> Any:
         if value == "input":
-            return {}
-        if not isinstance(value, dict) or len(value) != 1:
-            raise ValueError("must be `input`, `{parameter: NAME}` or `{tensor: NAME}`")
-        return value
+            return validate({})
+        if isinstance(value, dict) and "model" in value and "output" in value:
+            settings = copy(value)  # which keeps where it stands in the file
+            output = settings.pop("output")
+            return validate({_PICKER: nested(settings, info), "output": output})
+        if not isinstance(value, dict) or len(value) != 1 or value.keys() & {"model", "output"}:
+            raise ValueError(
+                "must be `input`, `{parameter: NAME}`, `{tensor: NAME}` "
+                "or `{model: NAME, output: NAME}`"
+            )
+        return validate(value)
 
     def __str__(self) -> str:
+        if self.picker:
+            return f"output {self.output!r} of model {self.picker.model!r}"
         if self.parameter:
             return f"parameter {self.parameter!r}"
         return f"tensor {self.tensor!r}" if self.tensor else "the input that is present"
@@ -58,24 +76,54 @@ class Switch(Route, frozen=True):
     def _cases_or_ranges(self) -> "Switch":
         if bool(self.cases) == bool(self.up_to):
             raise ValueError("a switch needs `cases` or `up_to`, and not both")
-        if self.up_to and not (self.subject.parameter or self.subject.tensor):
+        if self.up_to and not (
+            self.subject.parameter or self.subject.tensor or self.subject.picker
+        ):
             raise ValueError("`switch: input` needs `cases` that name inputs")
         return self
 
     async def run(self, job: Job) -> Answers:
         if job.is_empty:
             return Answers()
-        if self.subject.tensor in job.request.tensors:
-            return await together(route.run(part) for route, part in self._partition(job))
-        return await self._route_for(self._value(job)).run(job)
+        if self.subject.picker:
+            values = await self._ask(self.subject.picker, job)
+        elif self.subject.tensor and self.subject.tensor in job.request.tensors:
+            values = job.tensor(self.subject.tensor)
+        else:
+            return await self._route_for(self._value(job)).run(job)
+        parts = self._partition(job, values)
+        if job.request.emit and len(parts) > 1:
+            raise BadInput(f"by {self.subject} the rows go different ways, and a stream has one")
+        return await together(route.run(part) for route, part in parts)
 
     def describe(self) -> str:
         return f"switch on {self.subject}"
 
     def branches(self) -> Sequence[tuple[str, Route]]:
+        return [*(("asks", route) for route in self.consulted()), *self._ways()]
+
+    def serving(self) -> Sequence[Route]:
+        return [route for _, route in self._ways()]
+
+    def consulted(self) -> Sequence[Route]:
+        return [self.subject.picker] if self.subject.picker else []
+
+    def _ways(self) -> list[tuple[str, Route]]:
         ranges = [(f"up to {bound}", route) for bound, route in self.up_to.items()]
         last = [("else", self.otherwise)] if self.otherwise else []
         return [*self.cases.items(), *ranges, *last]
+
+    async def _ask(self, picker: Model, job: Job) -> Array:
+        """The picker answers once, and keeps no session."""
+        request = replace(job.request, chunk=None, emit=None)
+        needs = Needs(frozenset([self.subject.output]), frozenset())
+        answers = await picker.run(replace(job, request=request, needs=needs))
+        return np.concatenate([part.output(self.subject.output) for part in answers])
+
+    def _refusal(self, cause: str) -> RouterError:
+        """What a model says is no fault of the caller's."""
+        kind = RouterError if self.subject.picker else BadInput
+        return kind(f"{self.subject} {cause}")
 
     def _value(self, job: Job) -> object:
         if self.subject.parameter:
@@ -84,11 +132,10 @@ class Switch(Route, frozen=True):
             return None
         return next((name for name in self.cases if name in job.request.tensors), None)
 
-    def _partition(self, job: Job) -> Iterable[tuple[Route, Job]]:
+    def _partition(self, job: Job, values: Array) -> list[tuple[Route, Job]]:
         """Each route that a row's value leads to, with those rows."""
-        values = job.tensor(str(self.subject.tensor))
         if values.size != len(values):
-            raise BadInput(f"{self.subject} must hold one value a row, not shape {values.shape}")
+            raise self._refusal(f"must hold one value a row, not shape {values.shape}")
         distinct, which = np.unique(values.ravel(), return_inverse=True)
         routes = [self._route_for(value) for value in distinct]
         rows = defaultdict(list)
@@ -101,7 +148,7 @@ class Switch(Route, frozen=True):
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         number = _number(text)
         if self.up_to and value is not None and number is None:
-            raise BadInput(f"{self.subject} must be a number, not {quoted(text)}")
+            raise self._refusal(f"must be a number, not {quoted(text)}")
         if number is not None:
             for bound, route in self.up_to.items():
                 if number <= bound:
@@ -112,8 +159,8 @@ class Switch(Route, frozen=True):
         if self.otherwise:
             return self.otherwise
         found = "is missing" if value is None else f"is {quoted(text)}"
-        valid = listed(label for label, _ in self.branches())
-        raise BadInput(f"{self.subject} {found}, and the route has no `else` (valid: {valid})")
+        valid = listed(label for label, _ in self._ways())
+        raise self._refusal(f"{found}, and the route has no `else` (valid: {valid})")
 
 
 def _matches(case: str, value: object, text: str) -> bool:

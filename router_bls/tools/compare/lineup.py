@@ -22,7 +22,7 @@ class Contender(NamedTuple):
         if not (cascade := _cascade(name, table)):
             return cls(name)
         steps = [step.name for step in cascade.steps]
-        return cls(name, steps if set(steps) <= set(table.public) else (), cascade.below)
+        return cls(name, steps if set(steps) <= set(table.public) else (), cascade.below[0])
 
 
 def opened_up(names: Sequence[str], table: Table, data: bytes) -> tuple[list[Contender], bytes]:
@@ -40,7 +40,7 @@ def opened_up(names: Sequence[str], table: Table, data: bytes) -> tuple[list[Con
         models = ",".join(map(alias, split_names(name) or [name]))
         if cascade := _cascade(name, table):
             steps = list(map(alias, entries[cascade.name]["cascade"]))
-            contenders.append(Contender(models, steps, cascade.below))
+            contenders.append(Contender(models, steps, cascade.below[0]))
         else:
             contenders.append(Contender(models))
     return contenders, json.dumps({"version": 1, "routes": entries}, ensure_ascii=False).encode()

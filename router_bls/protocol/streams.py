@@ -1,0 +1,29 @@
+"""The way of a streamed answer, from a decoupled model to the caller."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from router_bls.protocol.tensors import Tensors
+
+Emit = Callable[[Tensors], None]
+"""Passes one response on."""
+
+
+@dataclass(slots=True)
+class Tap:
+    """Where one call's responses go. A call that has been given up on may still send some."""
+
+    emit: Emit
+    convert: Callable[[Tensors], Tensors] = dict
+    is_closed: bool = False
+    has_poured: bool = False
+    _heard: float = field(default_factory=time.monotonic)
+
+    def pour(self, outputs: Tensors) -> None:
+        if not self.is_closed:
+            self._heard, self.has_poured = time.monotonic(), True
+            self.emit(self.convert(outputs))
+
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self._heard
