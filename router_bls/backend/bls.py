@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import cast
 
 import triton_python_backend_utils as pb_utils
 
 from router_bls.backend import wire
 from router_bls.backend.conversion import to_tensor
+from router_bls.backend.threads import Threads
 from router_bls.protocol.errors import from_message
 from router_bls.protocol.parameters import Value
 from router_bls.protocol.request import Request
 from router_bls.protocol.streams import Tap
 from router_bls.protocol.tensors import Array, Tensors
 from router_bls.routes.target import Target
+
+_threads = Threads()
 
 
 async def call(
@@ -40,9 +43,9 @@ async def call(
             preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
         )
         if request.tap:
-            await _stream(await theirs.async_exec(decoupled=True), request.tap)
+            await _stream(await _threads.run(partial(theirs.exec, decoupled=True)), request.tap)
             return {}
-        return wire.outputs_of(await theirs.async_exec())
+        return wire.outputs_of(await _threads.run(theirs.exec))
     except pb_utils.TritonModelException as error:
         raise from_message(str(error)) from None
 
@@ -58,8 +61,8 @@ def _tensor(request: Request, name: str, array: Array) -> pb_utils.Tensor:
 
 async def _stream(responses: Iterator[pb_utils.InferenceResponse], tap: Tap) -> None:
     """Always to the end, since dropping the iterator would block the event loop until then."""
-    loop, failure, is_cancelled = asyncio.get_running_loop(), None, False
-    while response := await loop.run_in_executor(None, next, responses, None):
+    failure, is_cancelled = None, False
+    while response := await _threads.run(partial(next, responses, None)):
         try:
             if failure is None and (outputs := wire.outputs_of(response)):
                 tap.pour(outputs)

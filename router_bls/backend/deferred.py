@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import json
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -45,23 +45,19 @@ class Deferred(ABC):
         self._has_sessions = "sequence_batching" in self.instance.config
         self._streams = self.instance.config.get("model_transaction_policy", {}).get("decoupled")
         self._is_traced = is_tracing()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._tasks = Background()
         self._cancellable: dict[asyncio.Task[None], _Waiting] = {}
         self._next_poll: asyncio.TimerHandle | None = None
         with wire.loading():
             self.prepare()
 
-    async def execute(self, requests: Sequence[pb_utils.InferenceRequest]) -> None:
+    def execute(self, requests: Sequence[pb_utils.InferenceRequest]) -> None:
         """Called by Triton."""
-        if self._loop is None:
-            self._loop = asyncio.get_running_loop()
-            # `async_exec` holds one of these threads for each call.
-            self._loop.set_default_executor(ThreadPoolExecutor(self.max_calls))
-        for request in requests:
-            # A request's trace must not be touched once this has returned.
-            trace = _traceparent(request) if self._is_traced else None
-            self._tasks.start(self._respond(request, request.get_response_sender(), trace))
+        # A request's trace must not be touched once this has returned.
+        traces = [_traceparent(request) if self._is_traced else None for request in requests]
+        self._loop.call_soon_threadsafe(self._start, list(requests), traces)
 
     @abstractmethod
     def prepare(self) -> None:
@@ -78,9 +74,12 @@ class Deferred(ABC):
         """A session's chunk could not be read, so `answer` never saw it."""
 
     def on_loop(self, work: Callable[[], object]) -> None:
-        """From another thread. Before the first request there is no loop, and nothing to do."""
-        if self._loop:
-            self._loop.call_soon_threadsafe(work)
+        """Have the event loop do some work, from another thread."""
+        self._loop.call_soon_threadsafe(work)
+
+    def _start(self, requests: list[pb_utils.InferenceRequest], traces: list[str | None]) -> None:
+        for request, trace in zip(requests, traces, strict=True):
+            self._tasks.start(self._respond(request, request.get_response_sender(), trace))
 
     async def _respond(
         self,

@@ -125,6 +125,64 @@ def test_the_confidence_output_is_configurable_and_takes_the_highest_class(model
         models.who(table_of(r={"cascade": [A, B], "below": 0.6, "confidence": "P"}))
 
 
+def test_each_step_of_a_cascade_may_have_its_own_threshold(models):
+    table = table_of(r={"cascade": [A, B, C], "below": [0.9, "50%"]})
+    assert models.who(table, 9, 8, 5, 4) == ["a", "b", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("logits", "expected"),
+    [([[9, 8.9], [-1, -5], [0.9, 0.8]], ["b", "a", "b"]), ([[4], [-4], [0.9]], ["a", "a", "b"])],
+)
+def test_a_cascade_on_logits(models, logits, expected):
+    cascade = {"cascade": [A, B], "below": 0.8, "confidence": "Y"}
+    logits = np.array(logits) + 0.001
+    assert models.who(table_of(r={**cascade, "softmax": True}), *logits) == expected
+    with pytest.raises(RouterError, match=r"'Y' of model 'a' is not from 0 to 1.*softmax: true"):
+        models.who(table_of(r=cascade), *logits)
+
+
+def test_a_model_chooses_each_rows_way():
+    models = Models(max_rows=2)
+    models.spoiled["picker"] = lambda out: {
+        "BY": np.where(out["Y"] > 4, b"hard", b"easy").astype(object)
+    }
+    subject = {"model": "picker", "output": "BY", "timeout_ms": 500}
+    table = table_of(r={"switch": subject, "cases": {"hard": B}, "else": A})
+    answers, report = asyncio.run(models.ask(table, 1, 9, 2, 8, 7))
+    assert [found[0][0].model for found in answers.by_row().values()] == list("ababb")
+    assert {call["model"] for call in report["calls"]} == {"picker", "a", "b"}
+    strict = table_of(r={"switch": subject, "cases": {"hard": B}})
+    with pytest.raises(RouterError, match="output 'BY' of model 'picker' is 'easy'") as caught:
+        models.who(strict, 1)
+    assert caught.type is RouterError
+
+
+def test_a_split_hashes_the_parameter_that_it_names_or_else_the_requests_key(models):
+    table = table_of(r={"split": {"a": 1, "b": 1}, "key": "user"}, a=A, b=B)
+    for user in range(30):
+        arm = [table.routes["r"].choose(str(user))]
+        assert models.who(table, user=user, key="other") == models.who(table, key=str(user)) == arm
+
+
+def test_rename_gives_a_model_its_own_names_and_the_router_ours():
+    models = Models(inputs=frozenset(["X", "ROW"]))
+    table = table_of(r={**A, "rename": {"IN": "X", "BY": "Y", "OUT": "CONFIDENCE"}})
+    answers, _ = asyncio.run(models.ask(table, 1, tensors={"IN": np.array([5])}))
+    assert {name: t.tolist() for name, t in answers.parts[0].outputs.items()} == {
+        "BY": [5],
+        "OUT": [0.5],
+    }
+    assert models.requests[0][1].outputs == ("Y", "CONFIDENCE")
+
+
+def test_a_model_is_asked_only_for_what_will_be_read(models):
+    needs = Needs(frozenset("Y"), frozenset())
+    models.who(table_of(r={**A, "finite": []}), needs=needs)
+    models.who(table_of(r={"cascade": [{**A, "finite": []}, B], "below": 0}), needs=needs)
+    assert [request.outputs for _, request in models.requests] == [("Y",), ("Y", "CONFIDENCE")]
+
+
 @pytest.mark.parametrize(
     ("value", "expected"),
     [("no", "a"), (False, "c"), (True, "b"), ("true", "b"), (7, "a"), (7.0, "a"), ("7", "c")],

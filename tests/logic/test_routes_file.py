@@ -140,3 +140,28 @@ def test_any_edit_loads_or_is_refused_with_a_line(at, cut, inserted):
     except RoutesError as error:
         lines = [mistake.line for mistake in error.mistakes]
         assert 1 <= min(lines) <= max(lines) <= text.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("route", "cause"),
+    [
+        ("{model: a, url: 'http://far:8001'}", "HOST:PORT and nothing else"),
+        ("{model: a, url: 'me:secret@far:8001'}", "HOST:PORT and nothing else"),
+        ("{model: a, url: []}", "`url` is empty"),
+        ("{model: a, url: 'far:1', token_variable: secret}", "start with ROUTER_BLS_REMOTE_TOKEN"),
+        ("{model: a, tls: true}", "go with `url`"),
+        ("{model: a, rename: {X: Z, Y: Z}}", "two tensors the same name"),
+        ("{cascade: [{model: a}, {model: b}], below: [0.9, 0.8]}", "2 thresholds for 2 steps"),
+        ("{switch: {model: a}, cases: {x: {model: b}}}", "`{model: NAME, output: NAME}`"),
+        (
+            "{switch: {model: a, output: C, verson: 1}, cases: {x: {model: b}}}",
+            "nearest is 'version'",
+        ),
+    ],
+)
+def test_a_mistake_in_a_target_is_named_and_no_secret_is_repeated(route, cause):
+    with pytest.raises(RoutesError) as caught:
+        load(f"version: 1\nroutes:\n  r: {route}\n".encode())
+    assert cause in str(caught.value)
+    assert str(caught.value).startswith("line 3: r")
+    assert "secret" not in str(caught.value)

@@ -44,6 +44,9 @@ class Models:
     def describe(self, target):
         return self.info
 
+    async def discover(self, target):
+        pass
+
     async def infer(self, target, request):
         self.calls.append((target.model, request.tensors["ROW"].tolist()))
         self.requests.append((target.model, request))
@@ -53,6 +56,8 @@ class Models:
         if target.model in self.failing:
             raise self.failing[target.model]
         x = request.tensors["X"]
+        if (x == -1).any():
+            raise RouterError("X is -1")
         by = np.full(len(x), f"{target.model}:{target.version_name}".encode(), object)
         return self.spoiled.get(target.model, dict)({"Y": x, "CONFIDENCE": x / 10, "BY": by})
 
@@ -88,11 +93,11 @@ class Models:
         )
 
 
-def request_of(*values, tensors=None, key=None, seconds=math.inf, chunk=None, **parameters):
+def request_of(*values, tensors=None, key=None, seconds=math.inf, chunk=None, id="", **parameters):
     x = np.array(values or [1])
     context = Context(due=time.monotonic() + seconds, key=key)
     tensors = {"X": x, "ROW": np.arange(len(x)), **(tensors or {})}
-    return Request(tensors, Parameters(parameters), context, chunk=chunk)
+    return Request(tensors, Parameters(parameters), context, id, chunk)
 
 
 async def settle():

@@ -50,10 +50,13 @@ class Document:
 
     def line(self, location: Sequence[str | int]) -> int:
         """The line of a value, or of the nearest thing round it."""
-        location = tuple(location)
+        return self._lines[self.nearest(tuple(location))]
+
+    def nearest(self, location: Location) -> Location:
+        """Less any steps at its end that the file does not have, as where one value is a list."""
         while location not in self._lines:
             location = location[:-1]
-        return self._lines[location]
+        return location
 
     def _plain(self, node: yaml.Node, location: Location, line: int) -> object:
         self._lines[location] = line

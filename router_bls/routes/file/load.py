@@ -115,6 +115,7 @@ class _Loader:
             yield self._mistake(location, _cause(error))
 
     def _mistake(self, location: Location, cause: str) -> Mistake:
+        location = self._document.nearest(location) if location[-1:] == (0,) else location
         path = location[1:] if location[:1] == ("routes",) and len(location) > 1 else location
         where = "/".join(str(step) for step in path if step != "[key]")
         where = where if where.isprintable() else repr(where)

@@ -84,8 +84,8 @@ class Cascade(Route, frozen=True):
             values = _probabilities(values)
         elif values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING:
             raise RouterError(
-                f"output {self.confidence!r} of model {answer.model!r} is not from 0 to 1, "
-                f"as a confidence is: if it holds logits, add `softmax: true` to cascade {self.name!r}"
+                f"output {self.confidence!r} of model {answer.model!r} is not from 0 to 1: "
+                f"if it holds logits, add `softmax: true` to cascade {self.name!r}"
             )
         highest: Array = values.reshape(len(values), -1).max(axis=1)
         return highest

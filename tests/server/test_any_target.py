@@ -1,0 +1,293 @@
+"""One router in front of models with other names, streams, and two more servers, all traced."""
+
+import json
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import trustme
+from tritonclient.utils import InferenceServerException
+
+from router_bls.client import BadInput, Client, RouterError, Unavailable
+from tests.support import servers, toys
+from tests.support.collector import collector
+from tests.support.docs import block
+from tests.support.servers import wait_for
+from tests.support.streams import add_streamer, streamed, streaming
+from tests.support.toys import declare, making, routes
+
+X = np.arange(10, dtype=np.int32).reshape(-1, 1)
+TOKEN = "ROUTER_BLS_REMOTE_TOKEN_GUARDED"
+
+
+class Servers(NamedTuple):
+    near: servers.Server
+    open: servers.Server
+    guarded: servers.Server
+    authority: str
+    spans: list
+
+
+def far_repository(scratch):
+    models = scratch / "models"
+    toys.add_toy(models, "a")
+    toys.add_counter(models, "count")
+    add_streamer(models, "far_stream")
+    toys.add_router(models, "router", routes(r="{model: a}") + "default: r\n")
+    return models
+
+
+@pytest.fixture(scope="module")
+def all_of(tmp_path_factory):
+    near, far, guarded = (tmp_path_factory.mktemp(name) for name in ("near", "far", "guarded"))
+    models = near / "models"
+    toys.add_toy(models, "a")
+    toys.add_toy(models, "b")
+    toys.new(models, "pick", "a,b")
+    toys.add_echo(models, "other", 4, IN="INT32 1")
+    picker = (
+        "max_batch_size: 4\n" + declare("input", X="INT32 1") + declare("output", CHOICE="STRING 1")
+    )
+    toys.add_code(models, "picker", picker, block("python", '"CHOICE"').replace("LENGTH", "X"))
+    toys.add_counter(models, "count")
+    toys.new(models, "talk", "count")
+    for name in ("left", "right"):
+        add_streamer(models, name)
+    toys.new(models, "chat", "left,right")
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(guarded / "ca.pem")
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.private_key_and_cert_chain_pem.write_to_path(guarded / "server.pem")
+    tls = [
+        f"--grpc-{flag}={guarded}/server.pem" for flag in ("server-cert", "server-key", "root-cert")
+    ]
+    rule = "--grpc-restricted-protocol=inference,model-config:router-bls-token=hush"
+    with ExitStack() as stack:
+        tracing, spans = stack.enter_context(collector())
+        flags = [servers.QUICK_START, *tracing]
+        yield Servers(
+            stack.enter_context(
+                servers.plain(models, near, "pick", flags=flags, **{TOKEN: "hush"})
+            ),
+            stack.enter_context(servers.plain(far_repository(far), far, "router", flags=flags)),
+            stack.enter_context(
+                servers.plain(
+                    far_repository(guarded),
+                    guarded,
+                    "router",
+                    flags=[*flags, rule, "--grpc-use-ssl=1", *tls],
+                )
+            ),
+            str(guarded / "ca.pem"),
+            spans,
+        )
+
+
+@pytest.fixture
+def near(all_of):
+    return all_of.near
+
+
+@pytest.fixture
+def client(near):
+    with Client(near.url, timeout=100) as connected:
+        yield connected
+
+
+def set_routes(server, router, **named):
+    text = routes(**named)
+    server.routes.with_name(f"{router}.routes.yaml").write_text(text)
+    server.wait_for_revision(text.encode(), router)
+
+
+def test_concurrent_requests_share_calls_and_a_bad_row_harms_nobody_else(near, client):
+    def ask(value):
+        try:
+            return client.infer("pick", {"X": np.array([[value]], np.int32)}, models="b")[
+                "Y"
+            ].item()
+        except RouterError as error:
+            return str(error).rpartition(": ")[2]
+
+    near.set_routes(routes(b="{model: b, merge: true, max_in_flight: 1}"))
+    values = [-2 if value % 20 == 7 else value for value in range(60)]
+    with ThreadPoolExecutor(60) as pool:
+        before = near.statistics("pick")[1]
+        with making(near, "b", "hang"):
+            replies = pool.map(ask, values)
+            wait_for(lambda: near.statistics("pick")[1] == before + 60)
+        assert list(replies) == ["X is out of range" if x < 0 else 2 * x for x in values]
+    [stats] = near.grpc.get_inference_statistics("b").model_stats
+    assert stats.inference_stats.success.count + stats.inference_stats.fail.count < 35
+
+
+def test_a_model_with_other_names_shares_a_route(near, client):
+    near.set_routes(routes(r="{model: other, rename: {X: IN, Y: IN_out}}"))
+    reply = client.infer("pick", {"X": X}, models="r", outputs=["Y", "BY"])
+    assert (reply["Y"].tolist(), reply["BY"][9, 0]) == (X.tolist(), b"other")
+
+
+def test_the_manuals_stage_chooses_each_rows_way(near, client):
+    switch = "{switch: {model: picker, output: CHOICE}, cases: {hard: b}, else: a}"
+    near.set_routes(routes(smart=switch, a="{model: a}", b="{model: b}"))
+    reply = client.infer("pick", {"X": np.array([[500], [3], [900]], np.int32)}, models="smart")
+    assert reply["BY"].ravel().tolist() == [b"b:1", b"a:1", b"b:1"]
+
+
+def test_a_stream_is_passed_on_as_it_comes(near):
+    set_routes(
+        near,
+        "chat",
+        ab="{split: {left: 0, right: 1}}",
+        left="{model: left}",
+        right="{model: right}",
+    )
+    with ExitStack() as stack:
+        with making(near, "right", "hang", "2"):
+            responses = stack.enter_context(streaming(near, "chat", 4, models="ab"))
+            first, second = next(responses), next(responses)
+            assert streamed(near, "chat", 2, models="left") == [("left", 0), ("left", 1)]
+        assert [each["N"].item() for each in (first, second, *responses)] == [0, 1, 2, 3]
+    assert json.loads(first["REPORT"].item())["arms"] == {"ab": "right"}
+    assert "REPORT" not in second
+    assert streamed(near, "chat", 0, models="left") == []
+    with pytest.raises(InferenceServerException, match="must be one name"):
+        streamed(near, "chat", 1, models="left,right")
+
+
+@pytest.mark.parametrize("fault", ["fail", "hang"])
+def test_a_fallback_acts_before_a_streams_first_response_and_never_after(near, fault):
+    set_routes(near, "chat", r="{fallback: [{model: left, timeout_ms: 1000}, {model: right}]}")
+    with making(near, "left", fault, "0"):
+        assert streamed(near, "chat", 2, models="r") == [("right", 0), ("right", 1)]
+    with making(near, "left", fault, "1"), streaming(near, "chat", 3, models="r") as responses:
+        assert next(responses)["BY"].item() == b"left"
+        with pytest.raises(InferenceServerException, match="model 'left'"):
+            next(responses)
+
+
+def test_a_streams_time_out_counts_from_its_latest_response(near):
+    set_routes(near, "chat", r="{model: left, timeout_ms: 1500}")
+    with making(near, "left", "slow", "all"):
+        assert len(streamed(near, "chat", 7, models="r")) == 7
+
+
+def test_a_model_on_another_server_gets_its_rows_the_id_and_the_parameters(all_of, client):
+    all_of.near.set_routes(routes(far=f"{{model: a, version: 1, url: '{all_of.open.url}'}}"))
+    before = all_of.open.statistics("a")[1]
+    reply = client.infer(
+        "pick", {"X": X}, models="far", request_id="mine", parameters={"heat": 0.5}
+    )
+    assert reply["Y"].tolist() == (2 * X).tolist()
+    assert [call.rows for call in reply.routing.calls].count(4) == 2
+    assert all_of.open.statistics("a")[1] == before + 10
+    request_id, _, parameters = reply["SEEN"][0, 0].decode().partition(" ")
+    assert (request_id, json.loads(parameters)["heat"]) == ("mine", 0.5)
+    with pytest.raises(BadInput, match="X is out of range"):
+        client.infer("pick", {"X": -2 - X}, models="far")
+
+
+def test_a_token_and_tls(all_of, client):
+    far = f"model: a, url: '{all_of.guarded.url}'"
+    all_of.near.set_routes(
+        routes(
+            both=f"{{{far}, token_variable: {TOKEN}, tls: {all_of.authority}}}",
+            no_token=f"{{{far}, tls: {all_of.authority}}}",
+            no_tls=f"{{{far}, token_variable: {TOKEN}}}",
+            unset=f"{{{far}, token_variable: {TOKEN}_NOT, tls: {all_of.authority}}}",
+            no_file=f"{{{far}, token_variable: {TOKEN}, tls: {all_of.authority}.not}}",
+        )
+    )
+    assert client.infer("pick", {"X": X}, models="both")["Y"].tolist() == (2 * X).tolist()
+    causes = {
+        "no_token": "needs a token",
+        "no_tls": "TLS",
+        "unset": "is not set",
+        "no_file": "certificates",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(Unavailable, match=cause) as caught:
+            client.infer("pick", {"X": X}, models=name)
+        assert not any(private in str(caught.value) for private in ("127.0.0.1", "/", "hush"))
+
+
+def test_a_stream_from_another_server_and_a_cancel_that_reaches_it(all_of):
+    near, far = all_of.near, all_of.open
+    set_routes(near, "chat", far=f"{{model: far_stream, url: '{far.url}'}}")
+    assert streamed(near, "chat", 3, models="far") == [("far_stream", n) for n in range(3)]
+    with making(far, "far_stream", "hang", "1"):
+        with streaming(near, "chat", 3, models="far") as responses:
+            next(responses)
+        wait_for(far.routes.with_name("far_stream.cancelled").exists)
+
+
+def test_a_session_on_another_server(all_of, client):
+    set_routes(all_of.near, "talk", far=f"{{model: count, url: '{all_of.open.url}'}}")
+    with client.session("talk", models="far") as session:
+        for value in range(3):
+            state = session.send({"X": np.array([[value]], np.int32)})["STATE"]
+    assert json.loads(state.item())["seen"] == [0, 1, 2]
+
+
+def test_routes_that_lead_from_server_to_server_in_a_circle_fail(all_of, client):
+    all_of.near.set_routes(routes(r=f"{{model: pick, url: '{all_of.near.url}'}}") + "default: r\n")
+    with pytest.raises(RouterError, match="in a circle"):
+        client.infer("pick", {"X": X[:1]})
+
+
+def test_one_trace_runs_from_the_caller_down_to_each_routed_call(all_of):
+    near, trace, caller = all_of.near, uuid.uuid4().hex, "00000000000000ab"
+    far = f"{{model: a, url: '{all_of.open.url}'}}"
+    near.set_routes(routes(ab="{split: {b: 1}}", b="{model: b, version: 1, merge: true}", a=far))
+    near.infer("pick", {"X": X[:2]}, {"models": "ab,a"})  # which nobody traces
+    headers = {"traceparent": f"00-{trace}-{caller}-01"}
+    near.infer("pick", {"X": X[:3]}, {"models": "ab,a"}, headers=headers)
+
+    def named():
+        spans = {span.name: span for span in all_of.spans if span.trace == trace}
+        return spans if spans.keys() >= {"pick", "call a", "call b", "a"} else None
+
+    spans, by_id = wait_for(named), {span.id: span for span in all_of.spans}
+
+    def above(span):
+        return [span.parent, *above(by_id[span.parent])] if span.parent in by_id else [span.parent]
+
+    assert all(above(span)[-1] == caller for span in spans.values())
+    assert spans["call a"].id in above(spans["a"])
+    expected = {"route": "ab", "arm": "b", "model": "b", "version": "1", "rows": 3, "status": "ok"}
+    assert {key: spans["call b"].attributes[f"router_bls.{key}"] for key in expected} == expected
+    assert sum(span.name.startswith("call ") for span in all_of.spans) == 2
+
+
+def test_of_two_servers_a_slow_one_gets_less_and_a_stopped_one_nothing(all_of, client, tmp_path):
+    """Last, since it stops a server."""
+    models = tmp_path / "models"
+    toys.add_toy(models, "a")
+    source = models / "a" / "1" / "model.py"
+    source.write_text(
+        source.read_text().replace(
+            "        while self.hang", "        time.sleep(0.2)\n        while self.hang"
+        )
+    )
+    source.write_text(source.read_text().replace("{args['model_name']}", "slow"))
+
+    def ask():
+        reply = client.infer("pick", {"X": X[:1]}, models="steady")
+        return reply["BY"].item().decode()
+
+    with servers.plain(models, tmp_path, "none", flags=[servers.QUICK_START]) as slow:
+        far = f"{{model: a, url: ['{all_of.open.url}', '{slow.url}']}}"
+        all_of.near.set_routes(routes(steady=f"{{fallback: [{far}, {{model: b}}]}}"))
+        with servers.traffic(ask, clients=4) as answers:
+            wait_for(lambda: len(answers) > 150)
+            shares = Counter(answers)
+            assert shares.keys() == {"a:1", "slow:1"}
+            assert shares["slow:1"] < shares["a:1"] / 2
+            for stopped, left in ((all_of.open, "slow:1"), (slow, "b:1")):
+                stopped.process.kill()
+                wait_for(lambda left=left: answers[-12:] == [left] * 12)
