@@ -17,7 +17,7 @@ def block(language, mark):
 
 
 def output_of(interpreter, language, mark, server):
-    """Runs a block unchanged, but for the ports if the server is not on the default ones."""
+    """Runs a block unchanged, but for the ports."""
     code = block(language, mark)
     code = code.replace(":8000", f":{server.ports.http}").replace(":8001", f":{server.ports.grpc}")
     return subprocess.check_output([interpreter, "-c", code], cwd=ROOT, text=True)

@@ -1,24 +1,13 @@
 import pytest
 
-from router_bls.launcher.checks import check_port
-from router_bls.launcher.settings import Ports
-from router_bls.protocol.errors import SetupError
 from tests.support import servers, toys
 from tests.support.paths import REPOSITORY
-
-DEFAULT_PORTS = Ports(8000, 8001, 8002)
 
 
 @pytest.fixture(scope="session")
 def ocr_server(tmp_path_factory):
-    """The committed repository under plain `tritonserver`, on its default ports if free."""
-    try:
-        for port in DEFAULT_PORTS:
-            check_port("127.0.0.1", port, "")
-        ports = DEFAULT_PORTS
-    except SetupError:
-        ports = Ports.free()
-    with servers.plain(REPOSITORY, tmp_path_factory.mktemp("ocr"), "ocr_router", ports) as server:
+    """The committed repository under plain `tritonserver`."""
+    with servers.plain(REPOSITORY, tmp_path_factory.mktemp("ocr"), "ocr_router") as server:
         yield server
 
 

@@ -27,12 +27,12 @@ from tests.support.paths import COMMAND, ROOT, WEIGHTS
 QUICK_START = "--disable-auto-complete-config"
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.05):
     """The limit only turns a hang into a failure; no test is about how long this takes."""
     give_up = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < give_up, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 
@@ -142,9 +142,9 @@ def started(command, environment, ports, scratch, routes, host="127.0.0.1"):
 
 
 @contextmanager
-def plain(repository, scratch, router, ports=None, flags=(), **environment):
+def plain(repository, scratch, router, *, flags=(), **environment):
     """`tritonserver --model-repository`, with no launcher and none of its tuning."""
-    triton, ports = find_triton(scratch), ports or Ports.free()
+    triton, ports = find_triton(scratch), Ports.free()
     prefix = f"test_{uuid.uuid4().hex}_"
     command = [
         *triton.command,
