@@ -5,7 +5,10 @@ import pytest
 from PIL import Image
 
 from router_bls.launcher.settings import Ports
+from router_bls.tools.tuning.rig import scratch_copy
+from router_bls.triton.repository import Repository
 from tests.support import servers, toys
+from tests.support.paths import ROOT
 from tests.support.servers import run
 
 
@@ -62,6 +65,33 @@ def test_a_limit_that_cannot_be_met_writes_nothing(repository):
 )
 def test_mistakes_are_named(repository, sample, options, cause):
     assert cause in tune(repository, *options, sample=sample).stderr
+
+
+def stray_labels(repository):
+    """Those that Triton refuses since 26.02: they lead out of their model's folder."""
+    return [
+        (model, output.label_filename)
+        for model, config in repository.configs().items()
+        for output in config.proto.output
+        if not (repository.folder / model / output.label_filename)
+        .resolve(strict=True)
+        .is_relative_to((repository.folder / model).resolve())
+    ]
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").iterdir()), ids=lambda p: p.name)
+def test_labels_lie_inside_their_models_in_an_example_and_its_scratch_copy(example, tmp_path):
+    assert stray_labels(Repository(example)) == []
+    assert stray_labels(scratch_copy(Repository(example), tmp_path)) == []
+
+
+def test_a_scratch_copy_holds_labels_from_a_subfolder_and_still_links_the_weights(tmp_path):
+    config = toys.declare("output", Y='FP32 2 label_filename: "1/labels.txt"')
+    toys.add_code(models := tmp_path / "models", "m", config, "")
+    (models / "m" / "1" / "labels.txt").write_text("no\nyes\n")
+    (copy := tmp_path / "copy").mkdir()
+    assert stray_labels(scratch_copy(Repository(models), copy)) == []
+    assert (copy / "m" / "1" / "model.py").is_symlink()
 
 
 def test_an_unknown_profile_is_refused_with_those_that_exist():

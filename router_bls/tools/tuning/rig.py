@@ -1,5 +1,6 @@
 """A scratch copy of a repository on a server of its own, where settings are tried."""
 
+import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,16 +27,29 @@ _USUAL_SHARE = 0.6  # of what the present settings can do
 
 
 def scratch_copy(repository: Repository, folder: Path) -> Repository:
-    """Configs are copied, and the rest is linked: weights can be large."""
+    """Weights can be large, so all is linked but the configs, which trials change, and labels.
+
+    Since 26.02, Triton refuses a label file that leads out of its model's folder.
+    """
     for entry in repository.folder.iterdir():
         if not entry.is_dir():
             (folder / entry.name).symlink_to(entry)
             continue
-        (folder / entry.name).mkdir()
-        for part in entry.iterdir():
-            copy = folder / entry.name / part.name
-            copy.write_bytes(part.read_bytes()) if part.name == CONFIG else copy.symlink_to(part)
+        config = repository.config(entry.name)
+        labels = {output.label_filename for output in config.proto.output} if config else set()
+        _mirror(entry, folder / entry.name, {entry / name for name in (CONFIG, *labels) if name})
     return Repository(folder)
+
+
+def _mirror(source: Path, target: Path, copied: set[Path]) -> None:
+    target.mkdir()
+    for part in source.iterdir():
+        if part in copied:
+            shutil.copyfile(part, target / part.name)
+        elif any(part in file.parents for file in copied):
+            _mirror(part, target / part.name, copied)
+        else:
+            (target / part.name).symlink_to(part)
 
 
 @dataclass(frozen=True)
