@@ -6,8 +6,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import triton_python_backend_utils as pb_utils
 
+from router_bls.protocol.errors import SetupError
+from router_bls.triton import fallbacks
+from router_bls.triton.release import Release
 from router_bls.triton.repository import Repository
 
 _DEFAULT_POOL = 32
@@ -16,6 +20,7 @@ _KEPT_FOR_RESPONSES = 4
 
 class Instance:
     def __init__(self, args: Mapping[str, str]) -> None:
+        _check_numpy()
         self.model = args["model_name"]
         self.name = args["model_instance_name"]
         self.config = json.loads(args["model_config"])
@@ -32,6 +37,12 @@ class Instance:
     def warn(self, message: str) -> None:
         pb_utils.Logger.log_warn(f"{self.name}: {message}")
 
+    def warn_of_fallback(self, message: str) -> None:
+        """Say why this instance runs on the CPU and not on its GPU, so that `serve` lists it so."""
+        self.warn(message)
+        if self.gpu is not None:
+            fallbacks.record(fallbacks.Fallback(self.model, self.gpu, message))
+
 
 def call_places() -> int:
     """How many BLS calls an instance can have in flight and still send responses.
@@ -41,6 +52,14 @@ def call_places() -> int:
     """
     size = int(_server_option("python,thread-pool-size") or _DEFAULT_POOL)
     return max(1, size - _KEPT_FOR_RESPONSES)
+
+
+def _check_numpy() -> None:
+    server = Path(os.path.realpath(f"/proc/{os.getppid()}/exe"))
+    try:
+        Release(server).check_numpy(np.__version__)
+    except SetupError as error:
+        raise pb_utils.TritonModelException(str(error)) from None
 
 
 def _server_option(name: str) -> str | None:

@@ -40,7 +40,7 @@ class Loaded(ABC):
 
     def torch_device(self) -> str:
         """The GPU that Triton gave this instance, or the CPU with its threads sized to fit."""
-        return torch_device(self.instance.gpu, self.instance.warn)
+        return torch_device(self.instance.gpu, self.instance.warn_of_fallback)
 
 
 class BatchStage(Loaded, Generic[Work]):

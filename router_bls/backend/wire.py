@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import triton_python_backend_utils as pb_utils
 
 from router_bls.backend.conversion import to_array, to_tensor
+from router_bls.backend.room import reserve
 from router_bls.protocol.errors import BadInput, RouterError, SetupError, Unavailable, from_message
 from router_bls.protocol.parameters import Parameters, Value
 from router_bls.protocol.tensors import Tensors
@@ -33,7 +34,9 @@ def chunk_of(request: pb_utils.InferenceRequest) -> Chunk:
 
 
 def success(outputs: Tensors) -> pb_utils.InferenceResponse:
-    return pb_utils.InferenceResponse(_tensors(outputs))
+    tensors = _tensors(outputs)
+    reserve(tensors, outputs.values())
+    return pb_utils.InferenceResponse(tensors)
 
 
 def failure(error: Exception) -> pb_utils.InferenceResponse:

@@ -1,18 +1,21 @@
 """Options and steps that several commands share."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from router_bls.cli.install import FULL_INSTALL, needs_full_install
 from router_bls.client.connection import Address
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
 from router_bls.protocol.access import TOKEN_VARIABLE
+from router_bls.protocol.errors import SetupError
 from router_bls.triton.repository import Repository
 from router_bls.weights.folder import WEIGHTS_VARIABLE, weights_folder
 from router_bls.weights.hub import is_on_hub, pull
@@ -59,7 +62,27 @@ def address_of(url: str, token: str | None, tls: str | None) -> Address:
 
 
 def repository_at(folder: Path | None) -> Repository:
-    return Repository(folder).require() if folder else Repository.bundled()
+    if folder:
+        return Repository(folder).require()
+    if not find_spec("router_bls.ocr"):
+        raise SetupError(
+            "Name your models' folder with --model-repository. The default is the OCR pipeline, "
+            f"which needs the full router-bls: {FULL_INSTALL}."
+        )
+    return Repository.bundled()
+
+
+def has_ocr(models: Container[str]) -> bool:
+    """Whether these include our OCR pipeline. A user's own model may well be called `ocr`."""
+    return "ocr_page" in models and "ocr_router" in models
+
+
+def check_ocr(repository: Repository) -> None:
+    """What its entry model would refuse to load for, found before anything is fetched or loaded."""
+    if has_ocr(repository.configs()):
+        with needs_full_install("The OCR pipeline"):
+            from router_bls.ocr.room import require_shared_memory
+        require_shared_memory()
 
 
 def ready_weights(repository: Repository, chosen: Path | None) -> Path:
@@ -78,6 +101,7 @@ def own_server(
     repository: Repository, weights: Path | None, routes: Path | None = None
 ) -> Iterator[Address]:
     """A server on free ports, for one command's run."""
+    check_ocr(repository)
     folder = ready_weights(repository, weights)
     # Our configs are whole, and to complete one, Triton starts its model's Python a second time.
     is_ours = repository.folder == Repository.bundled().folder

@@ -7,14 +7,23 @@ from typing import Annotated
 
 import typer
 
-from router_bls.cli.common import JsonOption, TlsOption, TokenOption, address_of, print_json
+from router_bls.cli.common import (
+    JsonOption,
+    TlsOption,
+    TokenOption,
+    address_of,
+    has_ocr,
+    print_json,
+)
 from router_bls.cli.install import needs_full_install
+from router_bls.cli.remote import Remote
 from router_bls.client import Result
 from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
 from router_bls.client.session import infer_inputs
 from router_bls.protocol.errors import RouterError, SetupError, quoted
 from router_bls.protocol.tensors import bytes_tensor
+from router_bls.tools.liveness import check_routers
 from router_bls.tools.tuning.samples import read_samples
 from router_bls.triton.repository import Config
 
@@ -26,7 +35,9 @@ def health(
     models: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Try this choice. Repeatable.")
     ] = None,
-    model: Annotated[str, typer.Option(metavar="NAME", help="The model that callers use.")] = "ocr",
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model that callers use. Default: ocr.")
+    ] = None,
     sample: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An input, for a model other than OCR.")
     ] = None,
@@ -35,18 +46,34 @@ def health(
     tls: TlsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Send a real request down the default route, past the cache. Exits with 1 if that fails."""
-    started = time.monotonic()
+    """Check that a server really answers, and exit with 1 if it does not.
+
+    The OCR pipeline, or the model that --model names, gets a real request, past the cache. Any
+    other server must be ready, and each of its routers must answer; no model is run for that.
+    """
+    started, address = time.monotonic(), address_of(url, token, tls)
+    routers = None
     try:
-        with closing(Connection(address_of(url, token, tls))) as connection:
-            for choice in models or [""]:
-                _probe(connection, model, choice, sample, timeout)
+        loaded = None if model or models or sample else Remote(address).configs
+        with closing(Connection(address)) as connection:
+            if loaded is None or has_ocr(loaded):
+                for choice in models or [""]:
+                    _probe(connection, model or "ocr", choice, sample, timeout)
+            else:
+                routers = check_routers(connection, loaded, timeout)
     except (RouterError, SetupError) as error:
         if as_json:
             print_json({"ok": False, "error": str(error)})
         raise
     ms = round(1000 * (time.monotonic() - started))
-    print_json({"ok": True, "ms": ms}) if as_json else print(f"Healthy: answered in {ms} ms")
+    if as_json:
+        print_json({"ok": True, "ms": ms} | ({} if routers is None else {"routers": routers}))
+    elif routers is None:
+        print(f"Healthy: answered in {ms} ms")
+    elif routers:
+        print(f"Healthy: the server is ready, and {', '.join(routers)} answered in {ms} ms")
+    else:
+        print("Healthy: the server is ready. It has no router to ask.")
 
 
 def _probe(
@@ -63,7 +90,7 @@ def _probe(
         [inputs] = read_samples([sample], model, config)
         connection.infer(model, inputs=infer_inputs(inputs), **request)
         return
-    with needs_full_install("A check with no --sample"):
+    with needs_full_install("A check of the OCR pipeline with no --sample"):
         from router_bls.ocr.probe import numbered_page
     digits, page = numbered_page()
     reply = connection.infer(model, inputs=infer_inputs({"IMAGE": bytes_tensor(page)}), **request)

@@ -5,15 +5,24 @@ from contextlib import contextmanager
 
 from router_bls.protocol.errors import SetupError
 
+FULL_INSTALL = (
+    "run `pip uninstall router-bls-core`, then `pip install .` in a checkout, "
+    "or give pip the git URL without `#subdirectory=core`"
+)
+
 
 @contextmanager
 def needs_full_install(what: str) -> Iterator[None]:
-    """Goes round the imports of a feature."""
+    """Goes round whatever may import a module that the core lacks."""
     try:
         yield
     except ModuleNotFoundError as error:
+        if error.name == "huggingface_hub":  # which is enough by itself
+            raise SetupError(
+                "Fetching weights needs a package that this install lacks: run "
+                "`pip install huggingface-hub`, or name a folder that holds them with --weights."
+            ) from error
         raise SetupError(
-            f"{what} needs the full router-bls, and this install has no {error.name}. "
-            "Run `pip uninstall router-bls-core`, then `pip install .` in a checkout, "
-            "or give pip the git URL without `#subdirectory=core`."
+            f"{what} needs the full router-bls, and this install has no {error.name}: "
+            f"{FULL_INSTALL}."
         ) from error

@@ -14,18 +14,21 @@ import typer
 from router_bls.cli.common import (
     RepositoryOption,
     WeightsOption,
+    check_ocr,
     ready_weights,
     repository_at,
     stderr,
 )
 from router_bls.launcher.autoscale import Autoscaler
 from router_bls.launcher.control import Control
+from router_bls.launcher.devices import gpu_is_present, placement, unusable_gpu
 from router_bls.launcher.drain import drain
 from router_bls.launcher.revive import Reviver
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
 from router_bls.protocol.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
 from router_bls.protocol.errors import SetupError, quoted
+from router_bls.triton.fallbacks import recorded
 from router_bls.triton.repository import Repository
 from router_bls.weights.folder import weights_folder
 
@@ -95,6 +98,7 @@ def serve(
         repository, ports, weights_folder(), routes, host, cache_mb, token, admin_token, tls
     )
     settings.check()
+    check_ocr(repository)
     settings = replace(settings, weights=ready_weights(repository, weights), more_flags=flags)
     stderr.print(f"Loading and warming up the models in {repository.folder}")
     with running(settings) as server:
@@ -103,7 +107,8 @@ def serve(
             looks = [Reviver(control, pid, _relay).look]
             if autoscale:
                 looks.append(Autoscaler(control, pid, (min_instances, max_instances), _relay).look)
-            server.log.follow(_relay)
+            server.log.follow(_relay, has_gpu=gpu_is_present())
+            _tell_devices(server, control, repository)
             http, grpc, metrics = map(settings.address, ports)
             stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
             _watch(server, looks)
@@ -112,6 +117,22 @@ def serve(
             _relay("Answering the requests in progress; Ctrl-C again stops at once")
             if not drain(settings, notice_seconds, drain_seconds):
                 _relay(f"Some were still unanswered after {drain_seconds} seconds")
+
+
+def _tell_devices(server: Server, control: Control, repository: Repository) -> None:
+    try:
+        loaded = control.loaded()
+    except SetupError as error:  # the flags after `--` can turn HTTP off
+        stderr.print(f"The models' devices are unknown. {error}")
+        return
+    fallbacks = recorded(server.fallbacks_file)
+    for line in placement(loaded, fallbacks):
+        stderr.print(line)
+    warnings = [f"{fallback.model}: {fallback.message}" for fallback in fallbacks]
+    if gpu_is_present() and (cause := unusable_gpu(loaded, repository, server.log.cuda_failure)):
+        warnings.append(f"a GPU is present, but Triton cannot use it: {cause}")
+    for warning in warnings:
+        stderr.print(f"WARNING: {warning}", style="bold red")
 
 
 def _watch(server: Server, looks: Sequence[Callable[[], None]]) -> None:

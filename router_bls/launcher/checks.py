@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,20 +16,22 @@ def check_python(version: Sequence[object] = sys.version_info) -> None:
         raise SetupError(f"router-bls needs Python 3.10 to 3.12, not {version[0]}.{version[1]}.")
 
 
-def check_numpy(version: str) -> None:
-    if not version.startswith("1."):
-        raise SetupError(
-            f"Triton's Python backend returns empty tensors under numpy {version}: "
-            "run `pip install 'numpy<2'`."
-        )
-
-
 def check_stub(stub: Path, environment: Mapping[str, str]) -> None:
     """Triton waits for ever on a model process that cannot start."""
+    ours = sysconfig.get_python_version()
+    linked = re.search(rb"libpython(3\.\d+)\.so", stub.read_bytes())
+    if linked and (theirs := linked[1].decode()) != ours:
+        raise SetupError(
+            f"This Triton runs its models on Python {theirs}, and router-bls is installed for "
+            f"{ours}: install it with python{theirs}."
+        )
     try:
         tried = subprocess.run([stub], env=environment, capture_output=True, text=True, check=False)
     except OSError as error:
-        raise SetupError(f"Cannot run {stub} ({error.strerror}): choose another TMPDIR.") from error
+        raise SetupError(
+            f"Cannot run {stub} ({error.strerror}): if that is a temporary copy, "
+            "choose another TMPDIR."
+        ) from error
     if missing := re.search(r"error while loading shared libraries: ([^:]+)", tried.stderr):
         raise SetupError(
             f"Triton's Python backend needs {missing[1]}: install it, "

@@ -46,13 +46,16 @@ class Control:
     def config(self, model: str) -> Any:
         return ParseDict(self._config(model), ModelConfig(), ignore_unknown_fields=True)
 
+    def loaded(self) -> dict[str, Any]:
+        """The config of each loaded model."""
+        return {model: self.config(model) for model in self.versions("READY")}
+
     def computing(self) -> dict[str, Any]:
         """The configs of the loaded models that compute, and that hold no sessions."""
         routers = self._settings.repository.routers()
-        configs = {model: self.config(model) for model in self.versions("READY")}
         return {
             model: config
-            for model, config in configs.items()
+            for model, config in self.loaded().items()
             if config.WhichOneof("scheduling_choice") in (None, "dynamic_batching")
             and "calls" not in config.parameters
             and model not in routers

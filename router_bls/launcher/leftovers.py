@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
-
-_SHARED = Path("/dev/shm")
+from router_bls.triton import shared_memory
 
 
 @contextmanager
@@ -18,7 +17,7 @@ def workspace() -> Iterator[tuple[str, Path]]:
     """A prefix for shared memory, and a folder. A lock says that their launcher is alive."""
     _clear_stale()
     prefix = f"router_bls_{uuid.uuid4().hex[:12]}_"
-    draft = _SHARED / f"{prefix}draft"
+    draft = shared_memory.FOLDER / f"{prefix}draft"
     try:
         try:
             lock = draft.open("w")
@@ -28,14 +27,16 @@ def workspace() -> Iterator[tuple[str, Path]]:
             raise SetupError(f"Cannot write {error.filename}: {error.strerror}.") from error
         with lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            draft.rename(_SHARED / f"{prefix}lock")  # so that nobody ever finds it unlocked
+            draft.rename(
+                shared_memory.FOLDER / f"{prefix}lock"
+            )  # so that nobody ever finds it unlocked
             yield prefix, folder
     finally:
         _remove(prefix)
 
 
 def _clear_stale() -> None:
-    for path in _SHARED.glob("router_bls_*_lock"):
+    for path in shared_memory.FOLDER.glob("router_bls_*_lock"):
         with suppress(OSError), path.open() as lock:  # in use, or another user's
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _remove(path.name.removesuffix("lock"))
@@ -43,5 +44,5 @@ def _clear_stale() -> None:
 
 def _remove(prefix: str) -> None:
     shutil.rmtree(Path(tempfile.gettempdir(), prefix), ignore_errors=True)
-    for region in _SHARED.glob(f"{prefix}*"):
+    for region in shared_memory.FOLDER.glob(f"{prefix}*"):
         region.unlink(missing_ok=True)

@@ -11,8 +11,9 @@ _RECORD = re.compile(r"[IWE]\d{4} [\d:.]+ \d+ \S+\] (.*)")
 _LOAD_FAILURE = re.compile(r"failed to load '([^']*)' version (\d+): (?:\w+: )*(.*)")
 # A warning, an error or a refused flag, but no information, table or usage text.
 _PROBLEM = re.compile(r"[WE]\d{4} |(?![I|]|\s+--|\t).*(?i:error|option\b)")
-# What Triton says on any machine without a GPU.
+# What Triton says as it starts on any machine without a GPU, and with one that it cannot use.
 _NO_GPU = re.compile(r"pinned.*memory|CudaDriverHelper|DCGM|NVML|CUDA driver|dcgm")
+_CUDA_FAILURE = re.compile(r"pinned memory pool will not be available: (.*)")
 
 
 class Log:
@@ -20,13 +21,16 @@ class Log:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._problems: deque[str] = deque(maxlen=200)
+        self.cuda_failure: str | None = None
+        """CUDA's own reason, if Triton's first use of it failed."""
         self._sink: Callable[[str], None] | None = None
         self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
         self._reader.start()
 
-    def follow(self, sink: Callable[[str], None]) -> None:
+    def follow(self, sink: Callable[[str], None], *, has_gpu: bool) -> None:
         for line in list(self._problems):
-            sink(line)
+            if has_gpu or not _NO_GPU.search(line):
+                sink(line)
         self._sink = sink
 
     def mute(self) -> None:
@@ -39,18 +43,19 @@ class Log:
         for message in messages:
             if found := _LOAD_FAILURE.match(message):
                 return f"model {found[1]!r} (version {found[2]}) did not load: {found[3]}"
-        return messages[0].partition("\n")[0] if messages else "it gave no reason"
+        telling = [message for message in messages if not _NO_GPU.search(message)]
+        return telling[0].partition("\n")[0] if telling else "it gave no reason"
 
     def _read(self, stream: IO[bytes]) -> None:
         with stream:
             for raw in stream:
                 line = raw.decode(errors="replace").rstrip()
-                if _NO_GPU.search(line):
-                    continue
                 if self._sink:
                     self._sink(line)
                 elif _PROBLEM.match(line):
                     self._problems.append(line)
+                    if found := _CUDA_FAILURE.search(_message(line)):
+                        self.cuda_failure = found[1]
 
 
 def _message(line: str) -> str:

@@ -12,11 +12,16 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from router_bls.launcher.devices import gpu_is_present
 from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.log import Log
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
+from router_bls.triton import shared_memory
+from router_bls.triton.fallbacks import FALLBACKS_VARIABLE
 from router_bls.triton.repository import ROUTES_VARIABLE
 from router_bls.weights.folder import WEIGHTS_VARIABLE
 
@@ -34,25 +39,32 @@ _PR_SET_PDEATHSIG = 1
 class Server:
     process: subprocess.Popen[bytes]
     log: Log
+    fallbacks_file: Path
 
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Server]:
     """A server that is ready. However the block ends, its processes and shared memory go."""
     with workspace() as (prefix, scratch):
-        triton = find_triton(scratch)
+        # Here, since the workspace has just cleared what killed servers left.
+        needed = shared_memory.least_for(settings.repository)
+        shared_memory.require(needed, shared_memory.space().free, "This model repository")
+        triton, fallbacks_file = find_triton(scratch), scratch / "fallbacks"
+        triton.release.check_numpy(np.__version__)
         environment = {
             **_MALLOC,
             **triton.environment,
             WEIGHTS_VARIABLE: str(settings.weights.absolute()),
+            FALLBACKS_VARIABLE: str(fallbacks_file),
         }
         if settings.routes:
             environment[ROUTES_VARIABLE] = str(settings.routes.absolute())
         models = _shell_safe(settings.repository.folder, scratch)
         regions = f"--backend-config=python,shm-region-prefix-name={prefix}"
+        flags = [f"--model-repository={models}", regions, *triton.release.flags()]
         prctl = ctypes.CDLL(None).prctl
         process = subprocess.Popen(
-            [*triton.command, f"--model-repository={models}", regions, *settings.flags()],
+            [*triton.command, *flags, *settings.flags()],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -64,7 +76,7 @@ def running(settings: Settings) -> Iterator[Server]:
         ready = False
         try:
             assert process.stdout is not None
-            server = Server(process, Log(process.stdout))
+            server = Server(process, Log(process.stdout), fallbacks_file)
             _wait_until_ready(server, settings)
             ready = True
             yield server
@@ -89,7 +101,10 @@ def _wait_until_ready(server: Server, settings: Settings) -> None:
             probe.getresponse().read()
             return
         time.sleep(0.1)
-    raise SetupError(f"Triton could not start: {server.log.cause()}")
+    cause = server.log.cause()
+    if gpu_is_present() and server.log.cuda_failure:
+        cause += f" (a GPU is present, but Triton cannot use it: {server.log.cuda_failure})"
+    raise SetupError(f"Triton could not start: {cause}")
 
 
 def _stop(process: subprocess.Popen[bytes], timeout: float) -> None:

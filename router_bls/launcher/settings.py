@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from router_bls.launcher.checks import check_numpy, check_port
+from router_bls.launcher.checks import check_port
 from router_bls.protocol import access
 from router_bls.protocol.errors import SetupError, unknown
 from router_bls.protocol.limits import limits
@@ -51,7 +49,6 @@ class Settings:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
     def check(self) -> None:
-        check_numpy(np.__version__)
         limits()
         if len(set(self.ports)) < len(self.ports):
             raise SetupError("The HTTP, gRPC and metrics ports must differ.")

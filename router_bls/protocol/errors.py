@@ -43,6 +43,15 @@ class Unavailable(RouterError):
     status = "unavailable"
 
 
+class NoSharedMemory(Unavailable):
+    """A tensor did not fit in the server's /dev/shm."""
+
+    def __init__(
+        self, cause: str = "the server is out of shared memory (in Docker, see --shm-size)"
+    ) -> None:
+        super().__init__(cause)
+
+
 class Busy(Unavailable):
     """No place came free in time."""
 
@@ -74,6 +83,11 @@ _BY_STATUS = {
 _TAGGED = re.compile(rf"\[({'|'.join(_BY_STATUS)})\] (.*)")
 _NOT_LOADED = re.compile(r"Model '[^']*' is not ready|Request for unknown model")
 _DEAD = re.compile(r"Stub process .*(not healthy|unhealthy)")
+# Before 25.07 these go on to name the region's key, with which a caller could write to it.
+_NO_SHARED_MEMORY = re.compile(
+    r"Failed to increase the shared memory pool|Unable to initialize shared memory key"
+    r"|Failed to create new mapped region for the grown shared memory"
+)
 # Triton's own words when a request does not fit a model's config, or its queue.
 _MISFIT = re.compile(
     r"unexpected shape for input|input '[^']*' data-type is|expected .*\binputs but got"
@@ -90,10 +104,12 @@ _PATH = re.compile(r"(?<![\w/])/[^\s'\"/]+/[^\s'\"]*")
 
 
 def from_message(message: str, otherwise: type[RouterError] = RouterError) -> RouterError:
-    """Recover the error that a model meant, less any traceback or path in its message."""
+    """Recover the error that a model meant, less any traceback, path or region's key."""
     first_line = message.partition("\n")[0]
     if tagged := _TAGGED.search(first_line):
         return _BY_STATUS[tagged[1]](tagged[2])
+    if _NO_SHARED_MEMORY.search(message):
+        return NoSharedMemory()
     if _NOT_LOADED.search(first_line):
         return Unavailable("it is not loaded")
     if _DEAD.search(first_line):

@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,7 @@ def test_serve_listens_on_loopback_and_leaves_nothing_behind(repository, tmp_pat
     with servers.served(repository, tmp_path, "router", TMPDIR=str(tmp_path / "tmp")) as server:
         assert toys.who(server) == ["a:1"]
         wait_for(lambda: "Ready: HTTP 127.0.0.1" in server.log.read_text())
+        assert re.search(r"^On the CPU: .*router$", server.log.read_text(), re.M)
         family = psutil.Process(server.process.pid).children(recursive=True)
         listening = {c.laddr.ip for c in family[0].net_connections() if c.status == "LISTEN"}
         assert {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}
@@ -123,6 +125,11 @@ def test_a_model_that_does_not_load(repository):
     cause = refusal("--model-repository", repository)
     assert "model 'a' (version 1) did not load" in cause
     assert "No module named 'no_such_module'" in cause
+
+
+def test_a_model_that_does_not_load_for_a_cause_that_speaks_of_cuda(repository):
+    (repository / "a" / "1" / "model.py").write_text("raise OSError('no CUDA driver here')")
+    assert "no CUDA driver here" in refusal("--model-repository", repository)
 
 
 def test_a_config_that_does_not_parse(repository):

@@ -1,6 +1,6 @@
 import pytest
 
-from router_bls.launcher.checks import check_numpy, check_python
+from router_bls.launcher.checks import check_python
 from router_bls.protocol.errors import SetupError
 from router_bls.triton.machine import cpu_quotas, memory_limits
 
@@ -34,11 +34,6 @@ def test_a_containers_free_memory_counts_files_that_it_could_drop(tmp_path):
         "memory.stat": "anon 1\ninactive_file 50",
     }
     assert list(memory_limits(machine(tmp_path, "0::/", files))) == [(150, 900)]
-
-
-def test_numpy_2_is_refused_with_its_cure():
-    with pytest.raises(SetupError, match=r"numpy 2\.1\.0: run `pip install 'numpy<2'`"):
-        check_numpy("2.1.0")
 
 
 @pytest.mark.parametrize("minor", [9, 13])

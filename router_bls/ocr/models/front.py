@@ -11,6 +11,7 @@ from router_bls.ocr.document import Document
 from router_bls.ocr.files import check_size, inspect
 from router_bls.ocr.options import Options
 from router_bls.ocr.pipeline import Calls
+from router_bls.ocr.room import require_shared_memory
 from router_bls.protocol.limits import limits
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 from router_bls.routes.file.live import POLL_SECONDS
@@ -22,6 +23,7 @@ from router_bls.triton.repository import reached_from
 
 class Front(Deferred):
     def prepare(self) -> None:
+        require_shared_memory()
         repository = self.instance.repository
         self._page_model, self._router = map(self.instance.setting, ("calls", "router"))
         self._routes = live_routes(repository, self._router)

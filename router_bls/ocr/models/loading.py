@@ -17,7 +17,7 @@ def ingredients(instance: Instance, *, small_inputs: bool) -> tuple[Weights, Man
     manifest = Manifest.read(instance.version_folder)
     weights = Weights(weights_folder(), manifest.weights).require()
     compiler = partial(
-        compile_graph, gpu=instance.gpu, small_inputs=small_inputs, warn=instance.warn
+        compile_graph, gpu=instance.gpu, small_inputs=small_inputs, warn=instance.warn_of_fallback
     )
     return weights, manifest, compiler
 

@@ -1,0 +1,62 @@
+"""Say which device each model got, and warn of a GPU that goes unused through a fault."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
+
+from router_bls.triton.fallbacks import Fallback
+from router_bls.triton.repository import Repository
+
+_CPU = "the CPU"
+
+
+def gpu_is_present() -> bool:
+    """Whether this machine or container was given one, and it has not been hidden on purpose."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def placement(loaded: Mapping[str, Any], fallbacks: Sequence[Fallback]) -> list[str]:
+    """A line for each device. `loaded` has the configs as the server holds them."""
+    fell_back = {(fallback.model, fallback.gpu) for fallback in fallbacks}
+    models: dict[str, set[str]] = defaultdict(set)
+    for model, config in loaded.items():
+        for group in config.instance_group:  # an ensemble has none
+            if group.kind == ModelInstanceGroup.KIND_GPU:
+                for gpu in group.gpus:
+                    models[_CPU if (model, gpu) in fell_back else f"GPU {gpu}"].add(model)
+            elif group.kind == ModelInstanceGroup.KIND_MODEL:
+                models["devices of their own choice"].add(model)
+            else:
+                models[_CPU].add(model)
+    return [f"On {device}: {', '.join(sorted(models[device]))}" for device in sorted(models)]
+
+
+def unusable_gpu(
+    loaded: Mapping[str, Any], repository: Repository, cuda_failure: str | None
+) -> str | None:
+    """On a machine with a GPU: why Triton gave it to no model, unless none would have taken it."""
+    if any(_kinds(config) & {ModelInstanceGroup.KIND_GPU} for config in loaded.values()):
+        return None
+    if cuda_failure:
+        return cuda_failure
+    if any(model in loaded for model in _would_take_a_gpu(repository)):
+        return "it may be too old for this Triton, or Triton may be built for CPUs only"
+    return None
+
+
+def _would_take_a_gpu(repository: Repository) -> Iterator[str]:
+    """Python models that leave the choice to Triton. Some other backends prefer the CPU."""
+    for model, config in repository.configs().items():
+        if config.proto.backend == "python" and ModelInstanceGroup.KIND_AUTO in _kinds(
+            config.proto
+        ):
+            yield model
+
+
+def _kinds(config: Any) -> set[int]:
+    return {group.kind for group in config.instance_group} or {ModelInstanceGroup.KIND_AUTO}

@@ -1,0 +1,1 @@
+"""A folder that `serve` puts on its models' PYTHONPATH, so it holds nothing else."""

@@ -1,0 +1,81 @@
+"""Whether a server's routers answer, found without running a model or counting as a request.
+
+Triton's own health endpoints stay green when a router's process is dead or stuck.
+"""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from tritonclient.grpc.model_config_pb2 import DataType
+from tritonclient.utils import InferenceServerException
+
+from router_bls.client.connection import Connection
+from router_bls.client.failures import explained
+from router_bls.client.session import infer_inputs
+from router_bls.protocol.errors import BadInput, RouterError, Unavailable
+from router_bls.protocol.tensors import Tensors, numpy_type
+from router_bls.routes.outputs import ANSWERS, REPORT
+from router_bls.triton.repository import Config
+
+_NO_ROUTE = ","  # as `models`, a list with no name in it
+
+
+def check_routers(
+    connection: Connection, loaded: Mapping[str, Config], seconds: float
+) -> list[str]:
+    """Raises unless the server is ready and each router answers. Returns the routers' names."""
+    with explained(connection.url):
+        if not connection.ask("is_server_ready"):
+            raise Unavailable(f"the server at {connection.url} is not ready")
+    routers = sorted(name for name, config in loaded.items() if _is_router(config))
+    for name in routers:
+        config = loaded[name].proto
+        try:
+            # Triton gives requests to idle instances in turn.
+            for _ in range(sum(group.count for group in config.instance_group)):
+                _expect_refusal(connection, name, config, seconds)
+        except RouterError as error:
+            raise Unavailable(f"router {name!r} does not answer: {error}") from None
+    return routers
+
+
+def _is_router(config: Config) -> bool:
+    """A stage after a router may pass these tensors on, but only a router makes them."""
+    ours = {REPORT, ANSWERS}
+    is_source = not ours.isdisjoint(config.outputs) and ours.isdisjoint(config.inputs)
+    return is_source and config.proto.backend == "python"
+
+
+def _expect_refusal(connection: Connection, router: str, config: Any, seconds: float) -> None:
+    session = {}
+    if config.HasField("sequence_batching"):
+        number = uuid.uuid4().int % 2**62 + 1
+        session = {"sequence_id": number, "sequence_start": True, "sequence_end": True}
+    with explained(connection.url):
+        try:
+            connection.triton.infer(
+                router,
+                infer_inputs(_blank_inputs(config)),
+                parameters={"models": _NO_ROUTE},
+                headers=connection.headers,
+                client_timeout=seconds,
+                **session,
+            )
+        except InferenceServerException as error:
+            # Triton too can call a request bad, but only our code puts the tag on it.
+            if not error.message().startswith(f"[{BadInput.status}]"):
+                raise
+
+
+def _blank_inputs(config: Any) -> Tensors:
+    """The smallest that Triton lets through to the model."""
+    blank = {}
+    for tensor in [each for each in config.input if not each.optional] or config.input[:1]:
+        shape = [1 if size == -1 else size for size in tensor.dims]
+        if config.max_batch_size:
+            shape.insert(0, 1)
+        kind = numpy_type(DataType.Name(tensor.data_type))
+        blank[tensor.name] = np.full(shape, b"" if kind.kind == "O" else 0, kind)
+    return blank

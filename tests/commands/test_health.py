@@ -1,0 +1,82 @@
+"""`router-bls health` with no arguments, on a server that has no OCR pipeline."""
+
+import json
+from contextlib import contextmanager
+
+import psutil
+import pytest
+from tritonclient.utils import InferenceServerException
+
+from router_bls.triton.workers import Workers
+from tests.support import servers, toys
+from tests.support.servers import run, wait_for
+
+ROUTERS = ["ocr", "pair", "talk", "whole"]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Routers of each sort. One is a user's own, which happens to be called `ocr`."""
+    scratch = tmp_path_factory.mktemp("health")
+    models = scratch / "models"
+    toys.add_echo(models, "a", 4, TEXT="STRING -1", BF16="BF16 2,3")
+    toys.add_echo(models, "b", 0, X="FP32 2 optional: true")
+    toys.add_counter(models, "counter")
+    for router, model in {"ocr": "a", "whole": "b", "talk": "counter"}.items():
+        toys.new(models, router, model)
+    toys.add_router(models, "pair", instances=2)
+    flags = [servers.QUICK_START, "--model-control-mode=explicit", "--load-model=*"]
+    with servers.plain(models, scratch, "pair", flags=flags) as running:
+        yield running
+
+
+def health(server, *options):
+    return run("health", *options, ROUTER_BLS_URL=server.url)
+
+
+def last_process_of(server, model):
+    workers = Workers(server.process.pid).alive()
+    return psutil.Process([worker.pid for worker in workers if worker.model == model][-1])
+
+
+@contextmanager
+def suspended(process):
+    process.suspend()
+    try:
+        yield
+    finally:
+        process.resume()
+
+
+def test_each_router_answers_and_no_model_runs_and_no_request_is_counted(server):
+    done = health(server, "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["routers"] == ROUTERS
+    assert "the server is ready, and ocr, pair, talk, whole answered" in health(server).stdout
+    assert [server.statistics(model)[0] for model in ("a", "b", "counter")] == [0, 0, 0]
+    assert server.series("requests_total") == server.series("calls_total") == []
+
+
+def test_naming_a_model_or_a_choice_still_asks_for_a_real_answer(server):
+    for option in ("--model=ocr", "--models=a"):
+        assert health(server, option).returncode == 1
+
+
+def test_a_stuck_router_fails_the_check(server):
+    with suspended(last_process_of(server, "whole")):
+        assert server.grpc.is_model_ready("pair")
+        done = health(server, "--timeout=1")
+    assert done.returncode == 1
+    assert "router 'whole' does not answer" in done.stderr
+
+
+def test_one_dead_instance_of_two_fails_the_check_and_so_does_a_server_that_is_not_ready(server):
+    assert health(server).returncode == 0
+    last_process_of(server, "pair").kill()
+    for _ in range(2):  # whichever instance has the next turn
+        assert health(server, "--timeout=5").returncode == 1
+    server.grpc.unload_model("pair")
+    wait_for(lambda: not server.grpc.is_model_ready("pair"))
+    with pytest.raises(InferenceServerException):
+        server.grpc.load_model("broken", config='{"backend": "none"}', files={"file:1/x": b"0"})
+    assert "is not ready" in health(server).stderr

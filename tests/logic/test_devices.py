@@ -1,0 +1,53 @@
+import pytest
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from router_bls.launcher.devices import placement, unusable_gpu
+from router_bls.triton import fallbacks
+from router_bls.triton.fallbacks import Fallback
+from router_bls.triton.repository import Repository
+from tests.support import toys
+
+
+def loaded(**groups):
+    return {
+        model: text_format.Parse(f"instance_group [ {text} ]", ModelConfig())
+        for model, text in groups.items()
+    }
+
+
+def test_a_model_that_fell_back_is_listed_on_the_cpu(tmp_path, monkeypatch):
+    configs = loaded(
+        router="{ kind: KIND_CPU }",
+        fast="{ kind: KIND_GPU gpus: [ 0, 1 ] }",
+        fallen="{ kind: KIND_GPU gpus: [ 0 ] count: 2 }",
+        sharded="{ kind: KIND_MODEL }",
+        ensemble="",
+    )
+    monkeypatch.setenv(fallbacks.FALLBACKS_VARIABLE, str(file := tmp_path / "fallbacks"))
+    assert fallbacks.recorded(file) == []
+    for _ in range(2):
+        fallbacks.record(fallback := Fallback("fallen", 0, "no CUDA\nprovider"))
+    assert fallbacks.recorded(file) == [fallback]
+    assert placement(configs, fallbacks.recorded(file)) == [
+        "On GPU 0: fast",
+        "On GPU 1: fast",
+        "On devices of their own choice: sharded",
+        "On the CPU: fallen, router",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "given", "cuda_failure", "cause"),
+    [
+        ("KIND_AUTO", "KIND_GPU", None, None),
+        ("KIND_AUTO", "KIND_GPU", "out of memory", None),
+        ("KIND_AUTO", "KIND_CPU", "the driver is old", "the driver is old"),
+        ("KIND_AUTO", "KIND_CPU", None, "it may be too old for this Triton"),
+        ("KIND_CPU", "KIND_CPU", None, None),
+    ],
+)
+def test_when_a_gpu_counts_as_unusable(tmp_path, asked, given, cuda_failure, cause):
+    toys.add_code(tmp_path, "m", f"instance_group [ {{ kind: {asked} }} ]", "")
+    found = unusable_gpu(loaded(m=f"{{ kind: {given} }}"), Repository(tmp_path), cuda_failure)
+    assert (found and found.partition(",")[0]) == cause
