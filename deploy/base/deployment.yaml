@@ -25,7 +25,7 @@ spec:
       initContainers:
         - name: weights
           image: router-bls
-          command: [router-bls, weights, pull, --model-repository=/opt/router-bls/models]
+          args: [router-bls, weights, pull, --model-repository=/opt/router-bls/models]
           env: &env
             - {name: HOME, value: /tmp}
             - {name: ROUTER_BLS_WEIGHTS, value: /weights}
@@ -42,7 +42,8 @@ spec:
       containers:
         - name: server
           image: router-bls
-          command:
+          # Not `command`, which would skip the entrypoint that fits CUDA to an older driver.
+          args:
             - router-bls
             - serve
             - --model-repository=/opt/router-bls/models

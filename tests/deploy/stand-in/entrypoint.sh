@@ -1,0 +1,3 @@
+#!/bin/sh
+echo "The base's entrypoint ran" >&2
+exec "$@"
