@@ -28,7 +28,8 @@ def reserve(tensors: Sequence[pb_utils.Tensor], arrays: Iterable[Array]) -> None
         model_name="router_bls_no_model", inputs=tensors, requested_output_names=[]
     )
     try:
-        request.exec()
+        message = request.exec().error().message()
     except pb_utils.TritonModelException as error:
-        if isinstance(cause := from_message(str(error)), NoSharedMemory):
-            raise cause from None
+        message = str(error)
+    if isinstance(from_message(message), NoSharedMemory):
+        raise NoSharedMemory()

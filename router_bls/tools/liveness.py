@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException
 from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
 from router_bls.client.session import infer_inputs
-from router_bls.protocol.errors import BadInput, RouterError, Unavailable
+from router_bls.protocol.errors import BadInput, Unavailable, from_message
 from router_bls.protocol.tensors import Tensors, numpy_type
 from router_bls.routes.outputs import ANSWERS, REPORT
 from router_bls.triton.repository import Config
@@ -32,12 +32,9 @@ def check_routers(
     routers = sorted(name for name, config in loaded.items() if _is_router(config))
     for name in routers:
         config = loaded[name].proto
-        try:
-            # Triton gives requests to idle instances in turn.
-            for _ in range(sum(group.count for group in config.instance_group)):
-                _expect_refusal(connection, name, config, seconds)
-        except RouterError as error:
-            raise Unavailable(f"router {name!r} does not answer: {error}") from None
+        # Triton gives requests to idle instances in turn.
+        for _ in range(sum(group.count for group in config.instance_group)):
+            _expect_refusal(connection, name, config, seconds)
     return routers
 
 
@@ -53,20 +50,20 @@ def _expect_refusal(connection: Connection, router: str, config: Any, seconds: f
     if config.HasField("sequence_batching"):
         number = uuid.uuid4().int % 2**62 + 1
         session = {"sequence_id": number, "sequence_start": True, "sequence_end": True}
-    with explained(connection.url):
-        try:
-            connection.triton.infer(
-                router,
-                infer_inputs(_blank_inputs(config)),
-                parameters={"models": _NO_ROUTE},
-                headers=connection.headers,
-                client_timeout=seconds,
-                **session,
-            )
-        except InferenceServerException as error:
-            # Triton too can call a request bad, but only our code puts the tag on it.
-            if not error.message().startswith(f"[{BadInput.status}]"):
-                raise
+    try:
+        connection.triton.infer(
+            router,
+            infer_inputs(_blank_inputs(config)),
+            parameters={"models": _NO_ROUTE},
+            headers=connection.headers,
+            client_timeout=seconds,
+            **session,
+        )
+    except InferenceServerException as error:
+        # Triton too can call a request bad, but only our code puts the tag on it.
+        if not error.message().startswith(f"[{BadInput.status}]"):
+            cause = from_message(error.message())
+            raise Unavailable(f"router {router!r} does not answer: {cause}") from None
 
 
 def _blank_inputs(config: Any) -> Tensors:

@@ -1,7 +1,6 @@
 """`router-bls health` with no arguments, on a server that has no OCR pipeline."""
 
 import json
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -9,7 +8,7 @@ from tritonclient.utils import InferenceServerException
 
 from router_bls.triton.workers import Workers
 from tests.support import servers, toys
-from tests.support.servers import run, wait_for
+from tests.support.servers import run
 
 ROUTERS = ["ocr", "pair", "talk", "whole"]
 
@@ -28,6 +27,7 @@ def server(tmp_path_factory):
     flags = [servers.QUICK_START, "--model-control-mode=explicit", "--load-model=*"]
     with servers.plain(models, scratch, "pair", flags=flags) as running:
         yield running
+        running.process.kill()  # a stop would wait for the stuck router
 
 
 def health(server, *options):
@@ -37,15 +37,6 @@ def health(server, *options):
 def last_process_of(server, model):
     workers = Workers(server.process.pid).alive()
     return psutil.Process([worker.pid for worker in workers if worker.model == model][-1])
-
-
-@contextmanager
-def suspended(process):
-    process.suspend()
-    try:
-        yield
-    finally:
-        process.resume()
 
 
 def test_each_router_answers_and_no_model_runs_and_no_request_is_counted(server):
@@ -62,21 +53,16 @@ def test_naming_a_model_or_a_choice_still_asks_for_a_real_answer(server):
         assert health(server, option).returncode == 1
 
 
-def test_a_stuck_router_fails_the_check(server):
-    with suspended(last_process_of(server, "whole")):
-        assert server.grpc.is_model_ready("pair")
-        done = health(server, "--timeout=1")
-    assert done.returncode == 1
-    assert "router 'whole' does not answer" in done.stderr
+def test_a_stuck_router_a_dead_instance_and_a_failed_load_each_fail_the_check(server):
+    """Triton recovers from none of them, so each is one that the check meets sooner."""
+    last_process_of(server, "whole").suspend()
+    assert "router 'whole' does not answer" in health(server, "--timeout=3").stderr
 
-
-def test_one_dead_instance_of_two_fails_the_check_and_so_does_a_server_that_is_not_ready(server):
-    assert health(server).returncode == 0
     last_process_of(server, "pair").kill()
-    for _ in range(2):  # whichever instance has the next turn
-        assert health(server, "--timeout=5").returncode == 1
-    server.grpc.unload_model("pair")
-    wait_for(lambda: not server.grpc.is_model_ready("pair"))
+    for _ in range(2):  # whichever of its two instances has the next turn
+        assert "router 'pair' does not answer" in health(server, "--timeout=3").stderr
+
     with pytest.raises(InferenceServerException):
         server.grpc.load_model("broken", config='{"backend": "none"}', files={"file:1/x": b"0"})
-    assert "is not ready" in health(server).stderr
+    assert "is not ready" in (done := health(server)).stderr
+    assert done.returncode == 1

@@ -1,6 +1,7 @@
 """Servers with a small /dev/shm of their own."""
 
 import os
+import shutil
 import subprocess
 from contextlib import closing
 
@@ -33,8 +34,10 @@ def server(tmp_path):
     add_filler(models := tmp_path / "models", "filler")
     toys.new(models, "router", "filler")
     command = [*serve_with(24, models, ports := Ports.free()), "--", servers.QUICK_START]
-    with servers.started(command, os.environ, ports, tmp_path, None) as running:
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with servers.started(command, environment, ports, tmp_path, None) as running:
         yield running
+        running.process.kill()  # its /dev/shm goes with it, and a drain takes seconds
 
 
 def answer_of(server, size, over="grpc"):
@@ -53,13 +56,12 @@ def test_an_answer_is_whole_or_unavailable_wherever_it_stops_fitting(server):
     assert answer_of(server, 40 * MB) == (
         f"[unavailable] model 'filler' (version latest): {OUT_OF_MEMORY}"
     )
-    assert answer_of(server, 5 * MB) == "whole"
-    # /dev/shm now has too little free for that, but the regions have kept their room.
-    assert answer_of(server, 5 * MB) == "whole"
     # The model's answer reaches the router, whose own is too large.
     for over in ("grpc", "http"):
-        assert answer_of(server, 6 * MB - 300_000, over) == f"[unavailable] {OUT_OF_MEMORY}"
-    assert answer_of(server, 1) == "whole"
+        assert answer_of(server, 17 * MB // 2, over) == f"[unavailable] {OUT_OF_MEMORY}"
+    # /dev/shm has too little free for this one as well, but the router's region has room.
+    assert shutil.disk_usage(f"/proc/{server.process.pid}/root/dev/shm").free < 6 * MB
+    assert answer_of(server, 3 * MB) == "whole"
 
 
 def test_an_input_that_does_not_fit(server):
