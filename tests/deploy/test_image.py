@@ -9,11 +9,12 @@ from pathlib import Path
 import pypdf
 import pytest
 import yaml
+from PIL import Image
 from pypdf.generic import NameObject, StreamObject, read_object
 
 from router_bls.routes.file.load import revision_of
 from tests.support import containers, toys
-from tests.support.filler import add_filler
+from tests.support.filler import OUT_OF_MEMORY, add_filler
 from tests.support.pages import CHINESE, ENGLISH, SAMPLE_LINES
 from tests.support.paths import ROOT, SAMPLE, WEIGHTS
 
@@ -25,6 +26,7 @@ READ_ONLY = ["--read-only", "--tmpfs=/tmp"]
 JAPANESE = "毎朝九時に店を開けます。"
 
 STOCK_CLIENT = """
+import json
 import numpy as np
 import tritonclient.grpc as triton
 
@@ -32,8 +34,11 @@ image = triton.InferInput("IMAGE", [1], "BYTES")
 with open({file!r}, "rb") as file:
     image.set_data_from_numpy(np.array([file.read()], dtype=object))
 client = triton.InferenceServerClient("127.0.0.1:8001")
-reply = client.infer("ocr", [image], parameters={{"models": {models!r}}}, client_timeout=200)
-print(reply.as_numpy("RESULT")[0].decode())
+try:
+    reply = client.infer("ocr", [image], parameters={{"models": {models!r}}}, client_timeout=200)
+    print(reply.as_numpy("RESULT")[0].decode())
+except triton.InferenceServerException as error:
+    print(json.dumps(str(error)))
 """
 TOY_CLIENT = """
 import numpy as np
@@ -42,7 +47,7 @@ import tritonclient.grpc as triton
 rows = triton.InferInput("X", [1, 1], "INT32").set_data_from_numpy(np.int32([[{x}]]))
 client = triton.InferenceServerClient("127.0.0.1:8001")
 try:
-    reply = client.infer("router", [rows], parameters={{"models": {model!r}}}, client_timeout=60)
+    reply = client.infer("router", [rows], client_timeout=60)
     print(reply.as_numpy("Y").size)
 except triton.InferenceServerException as error:
     print(error)
@@ -83,6 +88,7 @@ OCR = [mount(WEIGHTS, "/opt/router-bls/weights"), mount(SAMPLE, "/sample.png")]
 
 
 def read(container, file, models):
+    """The result, or the error's text."""
     return json.loads(container.python(STOCK_CLIENT.format(file=file, models=models)))
 
 
@@ -138,9 +144,14 @@ def test_the_default_command_on_a_read_only_root(engine, full, tmp_path):
     assert "Answering the requests in progress" in log
 
 
-def test_plain_tritonserver(engine, full):
-    with engine.run(full, *PLAIN, options=[*OCR, "--shm-size=256m"]) as container:
+def test_plain_tritonserver_with_the_least_shared_memory(engine, full, tmp_path):
+    Image.new("L", (8000, 6000), "white").save(poster := tmp_path / "poster.png")
+    options = [*OCR, "--shm-size=256m", mount(poster, "/poster.png")]
+    with engine.run(full, *PLAIN, options=options) as container:
         container.wait_for_line("Started Metrics Service")
+        assert read(container, "/poster.png", "ocr_en") == (
+            f"[StatusCode.UNAVAILABLE] [unavailable] {OUT_OF_MEMORY}"
+        )
         assert_fuses_the_sample(container)
         assert health_check(container).returncode == 0
         assert container.stop() == 0
@@ -229,12 +240,12 @@ def test_the_core_in_front_of_a_users_models_with_little_shared_memory_and_a_dea
         container.wait_for_line("Ready:")
 
         def ask_for(size):
-            return container.python(TOY_CLIENT.format(x=size, model="filler")).strip()
+            return container.python(TOY_CLIENT.format(x=size)).strip()
 
         assert ask_for(1000) == "1000"
         assert ask_for(100_000_000) == (
-            "[StatusCode.UNAVAILABLE] [unavailable] model 'filler' (version latest): "
-            "the server is out of shared memory (in Docker, see --shm-size)"
+            "[StatusCode.UNAVAILABLE] [unavailable] "
+            f"model 'filler' (version latest): {OUT_OF_MEMORY}"
         )
         assert ask_for(1000) == "1000"
         assert "the server is ready, and router answered" in health_check(container).stdout

@@ -14,11 +14,10 @@ from router_bls.client.session import infer_inputs
 from router_bls.launcher.settings import Ports
 from router_bls.protocol.errors import Unavailable
 from tests.support import servers, toys
-from tests.support.filler import add_filler
+from tests.support.filler import OUT_OF_MEMORY, add_filler
 from tests.support.paths import COMMAND
 
 MB = 1 << 20
-OUT_OF_MEMORY = "the server is out of shared memory (in Docker, see --shm-size)"
 
 
 def serve_with(megabytes, repository, ports):

@@ -2,6 +2,8 @@
 
 from tests.support.toys import add_code, declare
 
+OUT_OF_MEMORY = "the server is out of shared memory (in Docker, see --shm-size)"
+
 _CODE = """
 import numpy as np
 from router_bls.models import Stage

@@ -164,7 +164,7 @@ def plain(repository, scratch, router, *, flags=(), **environment):
             region.unlink()
 
 
-def served(repository, scratch, router, *flags, **environment):
+def served(repository, scratch, router, *flags, triton_flags=(), **environment):
     """`router-bls serve`."""
     ports = Ports.free()
     arguments = [
@@ -175,7 +175,7 @@ def served(repository, scratch, router, *flags, **environment):
         WEIGHTS,
         *port_flags(ports),
         *flags,
-        *("--", QUICK_START),
+        *("--", QUICK_START, *triton_flags),
     ]
     routes = repository / f"{router}.routes.yaml"
     return started([COMMAND, *arguments], {**os.environ, **environment}, ports, scratch, routes)
