@@ -5,7 +5,14 @@ from contextlib import contextmanager
 
 from tritonclient.utils import InferenceServerException
 
-from router_bls.protocol.errors import BadInput, Late, RouterError, Unavailable, from_message
+from router_bls.protocol.errors import (
+    BadInput,
+    Late,
+    RouterError,
+    Unavailable,
+    from_message,
+    is_tagged,
+)
 
 
 class Unreachable(Unavailable):
@@ -27,7 +34,8 @@ def explained(url: str) -> Iterator[None]:
             raise Unreachable(f"the server at {url} needs a token, or another one") from None
         if status == "NOT_FOUND" or "Request for unknown model" in message:
             raise Unavailable(f"{url}: {message}") from None
-        if status == "UNAVAILABLE" and not message.startswith(("[", "in ensemble")):
+        is_explained = is_tagged(message) or type(from_message(message)) is not RouterError
+        if status == "UNAVAILABLE" and not (is_explained or message.startswith("in ensemble")):
             raise Unreachable(
                 f"no Triton server is answering gRPC at {url}, or it differs on TLS"
             ) from error

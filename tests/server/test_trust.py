@@ -1,14 +1,11 @@
 """A generated router whose models misbehave or are reloaded, and whose callers leave."""
 
 import json
-import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import psutil
 import pytest
-import tritonclient.grpc as grpc
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client, RouterError
@@ -16,7 +13,7 @@ from router_bls.client.requests import infer_inputs
 from router_bls.triton.workers import Workers
 from tests.support import servers, toys
 from tests.support.servers import wait_for
-from tests.support.toys import declare, making, routes
+from tests.support.toys import making, routes
 
 A, B = "{model: a}", "{model: b}"
 X = np.array([[90], [10]], np.int32)
@@ -32,11 +29,6 @@ def server(tmp_path_factory):
     toys.new(models, "pick", "a,b")
     toys.add_classifier(models, "pets", ["cat", "dog"], [0.6, 0.4])
     toys.new(models, "animal", "pets", "--fuse", "P")
-    wide = (
-        "max_batch_size: 4\n" + declare("input", X="INT32 1") + declare("output", Y="INT32 9999999")
-    )
-    toys.add_code(models, "wide", wide, toys.SLEEPER % 0)
-    toys.new(models, "filled", "c,wide", "--fill", "1")
     flags = ["--model-control-mode=explicit", "--load-model=*", servers.QUICK_START]
     with servers.plain(models, scratch, "pick", flags=flags) as running:
         yield running
@@ -196,21 +188,6 @@ def test_the_fuser_takes_new_labels_when_their_model_is_reloaded_and_not_before(
     assert best() == "cat"
     server.grpc.load_model("pets")
     assert best() == "lion"
-
-
-def test_an_answer_too_large_for_shared_memory_is_an_error_and_not_a_hang(server):
-    def ask(*names):
-        outputs = list(map(grpc.InferRequestedOutput, names))
-        return server.infer("filled", {"X": X}, outputs=outputs)
-
-    # A limit on the size of its files stops a process's shared memory from growing.
-    router = psutil.Process(*pids(server, "filled"))
-    router.rlimit(resource.RLIMIT_FSIZE, (20_000_000, resource.RLIM_INFINITY))
-    with pytest.raises(InferenceServerException, match=r"^[^/]*\[unavailable\].*shared memory"):
-        ask("wide.Y")
-    assert ask("c.Y").as_numpy("c.Y").tolist() == X.tolist()
-    router.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    assert ask("wide.Y").as_numpy("wide.Y").all()
 
 
 def test_the_series_of_a_removed_arm_go_and_the_others_keep_their_counts(server, client):

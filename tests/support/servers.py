@@ -27,12 +27,12 @@ from tests.support.paths import COMMAND, ROOT, WEIGHTS
 QUICK_START = "--disable-auto-complete-config"
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.05):
     """The limit only turns a hang into a failure; no test is about how long this takes."""
     give_up = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < give_up, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 
@@ -108,14 +108,14 @@ class Server:
     def metric(self, name, **labels):
         return sum(value for _, value in self.series(name, **labels))
 
-    def wait_for_revision(self, data):
+    def wait_for_revision(self, data, router=None):
         def all_switched():
             revisions = {
                 labels["revision"] for labels, _ in self.series("routes_info", router=router)
             }
             return revisions == {revision_of(data)}
 
-        router = self.routes.name.partition(".")[0]
+        router = router or self.routes.name.partition(".")[0]
         wait_for(all_switched)
 
     def set_routes(self, text):
@@ -142,9 +142,9 @@ def started(command, environment, ports, scratch, routes, host="127.0.0.1"):
 
 
 @contextmanager
-def plain(repository, scratch, router, ports=None, flags=(), **environment):
+def plain(repository, scratch, router, *, flags=(), **environment):
     """`tritonserver --model-repository`, with no launcher and none of its tuning."""
-    triton, ports = find_triton(scratch), ports or Ports.free()
+    triton, ports = find_triton(scratch), Ports.free()
     prefix = f"test_{uuid.uuid4().hex}_"
     command = [
         *triton.command,
@@ -164,7 +164,7 @@ def plain(repository, scratch, router, ports=None, flags=(), **environment):
             region.unlink()
 
 
-def served(repository, scratch, router, *flags, **environment):
+def served(repository, scratch, router, *flags, triton_flags=(), **environment):
     """`router-bls serve`."""
     ports = Ports.free()
     arguments = [
@@ -175,7 +175,7 @@ def served(repository, scratch, router, *flags, **environment):
         WEIGHTS,
         *port_flags(ports),
         *flags,
-        *("--", QUICK_START),
+        *("--", QUICK_START, *triton_flags),
     ]
     routes = repository / f"{router}.routes.yaml"
     return started([COMMAND, *arguments], {**os.environ, **environment}, ports, scratch, routes)

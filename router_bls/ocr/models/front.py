@@ -14,6 +14,7 @@ from router_bls.ocr.document import Document
 from router_bls.ocr.files import check_size, inspect
 from router_bls.ocr.options import Options
 from router_bls.ocr.pipeline import Pipeline, onward
+from router_bls.ocr.room import require_shared_memory
 from router_bls.protocol.limits import limits
 from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors, bytes_tensor, size_of
@@ -31,6 +32,7 @@ class Front(Deferred):
 
     def prepare(self) -> None:
         """Read the routes, so that a bad choice of models is refused before any work."""
+        require_shared_memory()
         self._page_model, router = map(self.instance.setting, ("calls", "router"))
         self._routes = live_routes(self.instance.repository, router)
         self._catalogue = Catalogue(self.instance.repository)

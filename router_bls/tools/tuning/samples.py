@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from router_bls.protocol.errors import SetupError
-from router_bls.protocol.tensors import Array, Tensors, bytes_tensor, numpy_type
+from router_bls.protocol.tensors import Tensors, bytes_tensor
 from router_bls.triton.repository import Config
 
 _STRING = 13  # Triton's TYPE_STRING
@@ -30,13 +30,9 @@ def _read(file: Path, model: str, config: Config) -> Tensors:
             named = {needed[0].name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise SetupError(f"{file} is damaged, or holds objects and not arrays.") from error
-        return {name: _sendable(array) for name, array in named.items()}
+        return named
     if len(needed) != 1 or needed[0].data_type != _STRING:
         names = ", ".join(each.name for each in needed)
         raise SetupError(f"{model!r} takes {names}, so a sample must be an .npz of those: {file}.")
     rank = len(needed[0].dims) + (config.max_batch_size > 0)
     return {needed[0].name: bytes_tensor(file.read_bytes()).reshape([1] * rank)}
-
-
-def _sendable(array: Array) -> Array:
-    return array.astype(numpy_type("BYTES")) if array.dtype.kind in "SU" else array
