@@ -43,7 +43,7 @@ async def call(
             preferred_memory=pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0),
         )
         if request.tap:
-            await _stream(await _threads.run(partial(theirs.exec, decoupled=True)), request.tap)
+            await _stream(await _threads.run(lambda: theirs.exec(decoupled=True)), request.tap)
             return {}
         return wire.outputs_of(await _threads.run(theirs.exec))
     except pb_utils.TritonModelException as error:
