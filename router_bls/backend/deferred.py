@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import threading
 import time
@@ -10,9 +11,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import triton_python_backend_utils as pb_utils
+import uvloop
 
 from router_bls.backend import wire
 from router_bls.backend.conversion import to_array
@@ -24,7 +27,7 @@ from router_bls.routes.background import Background
 from router_bls.triton.command_line import is_tracing
 
 # Each question is a trip to Triton's process, so a quick request is never asked about.
-_CANCEL_POLL_SECONDS, _MOST_POLLED = 0.05, 64
+_CANCEL_POLL_SECONDS, _MOST_POLLED = 0.1, 128
 
 
 class _Waiting(NamedTuple):
@@ -45,19 +48,29 @@ class Deferred(ABC):
         self._has_sessions = "sequence_batching" in self.instance.config
         self._streams = self.instance.config.get("model_transaction_policy", {}).get("decoupled")
         self._is_traced = is_tracing()
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._loop = uvloop.new_event_loop()
+        self._loop_thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._tasks = Background()
+        self._taken: SimpleQueue[None] = SimpleQueue()
         self._cancellable: dict[asyncio.Task[None], _Waiting] = {}
         self._next_poll: asyncio.TimerHandle | None = None
         with wire.loading():
             self.prepare()
+        self._loop_thread.start()
+        gc.freeze()  # or each full collection would go through every imported module
 
     def execute(self, requests: Sequence[pb_utils.InferenceRequest]) -> None:
         """Called by Triton."""
         # A request's trace must not be touched once this has returned.
         traces = [_traceparent(request) if self._is_traced else None for request in requests]
         self._loop.call_soon_threadsafe(self._start, list(requests), traces)
+        # While the loop is busy, requests gather in Triton, and one batch costs less than many.
+        self._taken.get()
+
+    def finalize(self) -> None:
+        """Called by Triton, once every request has been answered."""
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._loop_thread.join()
 
     @abstractmethod
     def prepare(self) -> None:
@@ -79,19 +92,18 @@ class Deferred(ABC):
 
     def _start(self, requests: list[pb_utils.InferenceRequest], traces: list[str | None]) -> None:
         for request, trace in zip(requests, traces, strict=True):
-            self._tasks.start(self._respond(request, request.get_response_sender(), trace))
+            self._tasks.start(self._respond(request, trace, came_alone=len(requests) == 1))
+        self._loop.call_soon(self._taken.put, None)
 
     async def _respond(
-        self,
-        theirs: pb_utils.InferenceRequest,
-        sender: pb_utils.InferenceResponseSender,
-        trace: str | None,
+        self, theirs: pb_utils.InferenceRequest, trace: str | None, *, came_alone: bool
     ) -> None:
-        task = asyncio.current_task()
+        task, sender = asyncio.current_task(), theirs.get_response_sender()
         assert task is not None
         outcome: Tensors | Exception | None
         try:
             request = self._read(theirs, trace)
+            request.came_alone = came_alone
             if self._streams:
                 request.emit = partial(wire.emit, sender)
             if not request.chunk:  # to drop a chunk would leave a gap in its session

@@ -90,6 +90,7 @@ class Router(Deferred):
     def finalize(self) -> None:
         """Called by Triton."""
         self._ticker.stop()
+        super().finalize()
         self._metrics.close()
         if self._tracer:
             self._tracer.close()

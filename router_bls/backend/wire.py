@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import triton_python_backend_utils as pb_utils
+from pydantic_core import from_json
 
 from router_bls.backend.conversion import to_array, to_tensor
 from router_bls.backend.room import reserve
@@ -23,7 +23,7 @@ def arrays(tensors: Iterable[pb_utils.Tensor]) -> Tensors:
 
 def parameters_of(request: pb_utils.InferenceRequest) -> Parameters:
     try:
-        return Parameters.received(json.loads(request.parameters()))
+        return Parameters.received(from_json(request.parameters()))
     except ValueError:
         raise BadInput("the request's parameters are not UTF-8 text or finite numbers") from None
 

@@ -1,12 +1,13 @@
 """What our models tell each other about a request, in reserved request parameters."""
 
 import hashlib
-import json
 import math
 import time
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+
+from pydantic_core import from_json, to_json
 
 RESERVED_PREFIX = "router_bls_"
 PARAMETER = f"{RESERVED_PREFIX}context"
@@ -15,7 +16,7 @@ HOPS_PARAMETER = f"{RESERVED_PREFIX}hops"
 LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Context:
     """Times are in `time.monotonic` seconds, a clock that all of a server's processes share."""
 
@@ -36,9 +37,8 @@ class Context:
         return self.due - time.monotonic()
 
     def encoded(self) -> str:
-        return _seal() + json.dumps(
-            [self.began, self.due, self.key, self.via, self.trace, self.hops]
-        )
+        fields = self.began, self.due, self.key, self.via, self.trace, self.hops
+        return _seal() + to_json(fields).decode()
 
     @classmethod
     def decoded(cls, value: object) -> "Context | None":
@@ -46,7 +46,7 @@ class Context:
         if not (isinstance(value, str) and value.startswith(_seal())):
             return None
         try:
-            began, due, key, via, trace, hops = json.loads(value.removeprefix(_seal()))
+            began, due, key, via, trace, hops = from_json(value.removeprefix(_seal()))
             return cls(float(began), float(due), key, tuple(via), trace, int(hops))
         except (ValueError, TypeError):
             return None

@@ -36,6 +36,8 @@ class Request:
     """Each input as it came: its array, and Triton's tensor, which calls can share."""
     emit: Emit | None = None
     """For a caller who reads a stream."""
+    came_alone: bool = False
+    """No other request reached the router with it."""
     # For one call to a model:
     outputs: tuple[str, ...] = ()
     """Those to ask for. None named means all."""
@@ -61,6 +63,7 @@ class Request:
             self.chunk,
             self.timeout_us,
             self.received,
+            came_alone=self.came_alone,
         )
 
     def count_rows(self) -> int:

@@ -52,9 +52,9 @@ class Dispatcher:
         self._breakers: dict[str, dict[Hashable, Breaker]] = {}
         self._stalls = Stalls(before_retry=self._end_cooldowns)
 
-    async def send(self, outbound: Outbound) -> Tensors:
+    async def send(self, outbound: Outbound, permit: Permit | None = None) -> Tensors:
         """Cancelling this drops a call that has not been sent. A sent one may go on."""
-        permit = self.try_permit(outbound) or await self.wait_for_permit(outbound)
+        permit = permit or self.try_permit(outbound) or await self.wait_for_permit(outbound)
         call, outcome = self.start(outbound, permit)
         try:
             return await with_timeout(outcome, outbound.request.context.time_left(), _late)

@@ -61,6 +61,13 @@ class Merger:
             for name, value in request.parameters.values.items()
             if name not in _PER_REQUEST and name not in hashed
         }
+        if (
+            request.came_alone
+            and not self._queues
+            and (permit := self._dispatcher.try_permit(outbound))
+        ):
+            outbound.request = _merged([request], Parameters(shared))
+            return await self._dispatcher.send(outbound, permit)
         # As text, since 1, 1.0 and True are equal, and a model can tell them apart.
         key = (
             id(outbound.target),
@@ -84,7 +91,7 @@ class Merger:
             if timer:
                 timer.cancel()
         if outputs is None:
-            outbound.request = _merged([member], queue.parameters)
+            outbound.request = _merged([request], queue.parameters)
             return await self._dispatcher.send(outbound)
         return outputs
 
@@ -115,7 +122,8 @@ class Merger:
         )
 
     def _start(self, members: Sequence[_Member], parameters: Parameters, permit: Permit) -> None:
-        first, request = members[0].outbound, _merged(members, parameters)
+        first = members[0].outbound
+        request = _merged([member.outbound.request for member in members], parameters)
         if len(members) == 1:
             outbound = replace(first, request=request)
         else:
@@ -143,9 +151,8 @@ def _take(queue: _Queue) -> list[_Member]:
     return taken
 
 
-def _merged(members: Sequence[_Member], parameters: Parameters) -> Request:
+def _merged(requests: Sequence[Request], parameters: Parameters) -> Request:
     """What a model sees is the same whether or not a request found company."""
-    requests = [member.outbound.request for member in members]
     first = requests[0]
     context = Context(
         first.context.began,
@@ -154,7 +161,9 @@ def _merged(members: Sequence[_Member], parameters: Parameters) -> Request:
         hops=first.context.hops,
     )
     if len(requests) == 1:
-        return replace(first, parameters=parameters, context=context, id="")
+        return Request(
+            first.tensors, parameters, context, received=first.received, outputs=first.outputs
+        )
     tensors = {name: np.concatenate([r.tensors[name] for r in requests]) for name in first.tensors}
     return Request(tensors, parameters, context, outputs=first.outputs)
 

@@ -91,9 +91,13 @@ class Outputs:
     def of(self, routed: Routed, wanted: Wanted) -> Tensors:
         outputs: dict[str, Array] = {}
         prefixes: dict[str, list[str]] = {}
-        if wanted.own or wanted.prefixed:
-            tensors, prefixes = self._tensors(routed, wanted)
-            outputs.update(from_one_row(tensors) if self._single_row else tensors)
+        parts = routed.answers.parts
+        if len(parts) == 1 and self._is_usual(routed, wanted):
+            outputs = {name: t for name, t in parts[0].outputs.items() if name in wanted.own}
+        if not outputs and (wanted.own or wanted.prefixed):
+            outputs, prefixes = self._tensors(routed, wanted)
+        if self._single_row:
+            outputs = dict(from_one_row(outputs))
         if wanted.report:
             outputs[REPORT] = self._whole_request(bytes_tensor(routed.report(prefixes).encoded()))
         if wanted.answers:
@@ -134,7 +138,14 @@ class Outputs:
         needs = Needs() if everything else Needs(own, None if ANSWERS in names else suffixes)
         return Wanted(everything, REPORT in names, ANSWERS in names, own, apart, needs)
 
-    def _tensors(self, routed: Routed, wanted: Wanted) -> tuple[Tensors, dict[str, list[str]]]:
+    def _is_usual(self, routed: Routed, wanted: Wanted) -> bool:
+        """One route was chosen, and its outputs go by their own names alone."""
+        needs_prefixes = wanted.prefixed and (self._defaults or not wanted.everything)
+        return len(routed.plan.names) == 1 and not (routed.answers.partial or needs_prefixes)
+
+    def _tensors(
+        self, routed: Routed, wanted: Wanted
+    ) -> tuple[dict[str, Array], dict[str, list[str]]]:
         """With the prefixes under which each route's answers stand, if there are several."""
         if not routed.rows:
             return {name: self._blank(name, 0) for name in wanted.own | wanted.prefixed}, {}

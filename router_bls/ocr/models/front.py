@@ -57,6 +57,7 @@ class Front(Deferred):
     def finalize(self) -> None:
         """Called by Triton."""
         self._ticker.stop()
+        super().finalize()
 
     def _keep_house(self) -> None:
         self._routes.poll()

@@ -54,7 +54,7 @@ class ConcurrencyLimit:
     def __init__(self, capacity: int) -> None:
         self._share = FairShare(capacity)
         self._in_flight: Counter[tuple[Models, bool]] = Counter()
-        self._waiting: dict[tuple[Models, bool], dict[asyncio.Future[Permit], Claim]] = {}
+        self._waiting: dict[tuple[Models, bool], dict[asyncio.Future[Permit | None], Claim]] = {}
 
     @property
     def capacity(self) -> int:
@@ -71,19 +71,21 @@ class ConcurrencyLimit:
         """None, if no permit came free in time."""
         if (permit := self.try_acquire(claim)) or seconds <= 0:
             return permit
-        turn: asyncio.Future[Permit] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        turn: asyncio.Future[Permit | None] = loop.create_future()
         self._waiting.setdefault(claim.queue, {})[turn] = claim
+        timer = loop.call_later(seconds, _expire, turn) if seconds < math.inf else None
         try:
-            await asyncio.wait([turn], timeout=None if seconds == math.inf else seconds)
+            return await turn
         except asyncio.CancelledError:
-            if turn.done():
-                turn.result().release()
+            if turn.done() and not turn.cancelled() and (permit := turn.result()):
+                permit.release()
             raise
         finally:
-            if not turn.done():
-                del self._waiting[claim.queue][turn]
+            if timer:
+                timer.cancel()
+            if self._waiting.get(claim.queue, {}).pop(turn, None):
                 self._admit()
-        return turn.result() if turn.done() else None
 
     def give_back(self, claim: Claim, *, answered: bool) -> None:
         self._in_flight[claim.queue] -= 1
@@ -110,8 +112,17 @@ class ConcurrencyLimit:
     def _admit(self) -> None:
         for queue in sorted(self._waiting, key=self._in_flight.__getitem__):
             waiting = self._waiting[queue]
-            while waiting and (permit := self._take(waiting[turn := next(iter(waiting))])):
+            while waiting:
+                turn, claim = next(iter(waiting.items()))
+                if not turn.done():
+                    if not (permit := self._take(claim)):
+                        break
+                    turn.set_result(permit)
                 del waiting[turn]
-                turn.set_result(permit)
             if not waiting:
                 del self._waiting[queue]
+
+
+def _expire(turn: asyncio.Future[Permit | None]) -> None:
+    if not turn.done():
+        turn.set_result(None)
