@@ -63,10 +63,11 @@ def new(
         for stage in (preprocess, postprocess)
     )
     needs = {tensor.name for tensor in after.inputs} if after else set()
+    own = [set(target.config.outputs) - {REPORT, ANSWERS} for target in targets]
     separate = {prefixed(t.name, output) for t in targets for output in t.config.outputs}
     if needs & separate:  # an ensemble step waits for all of its inputs
         fill = fill or "0"
-    router = draft_router(name, targets, fill, packed=bool(fuse) or ANSWERS in needs)
+    router = draft_router(name, targets, fill, packed=bool(fuse) or ANSWERS in needs, scores=fuse)
     written = dict(router.files)
     if fuse:
         fusion = draft_fusion(f"{name}_fuse", router.signature, fuse, logits=logits)
@@ -75,11 +76,9 @@ def new(
     if before or after:
         middle = router.signature
         if not after:
-            always = (
-                separate if fill else set.intersection(*(set(t.config.outputs) for t in targets))
-            )
+            needs = separate if fill else set.intersection(*own)
             middle = replace(
-                middle, outputs=[o for o in middle.outputs if o.name in {*always, REPORT}]
+                middle, outputs=[o for o in middle.outputs if o.name in {*needs, REPORT}]
             )
         stages = [stage for stage in (before, middle, after) if stage]
         written.update(draft_pipeline(f"{name}_pipeline", stages, name))
@@ -89,7 +88,9 @@ def new(
         print_json({"model": entry, "written": list(map(str, added))})
     else:
         print(*(f"Wrote {path}" for path in added), sep="\n")
-        print(f'Call model {entry!r}, with a parameter such as "models": "{",".join(names)}".')
+        # An output under its own name holds one answer, so a pipeline that takes one refuses more.
+        choice = names[-1] if needs & set.union(*own) else ",".join(names)
+        print(f'Call model {entry!r}, with a parameter such as "models": "{choice}".')
 
 
 def _check_options(

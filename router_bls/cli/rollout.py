@@ -75,8 +75,11 @@ def rollout(
     plan = [SHADOW, *_shares(steps)]
     remote = address_of(url, token, tls) if url else None
     routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
-    routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
+    routes_file.checked(data := read_routes(routes_file.path), routes_file.path, strict=not abort)
     stages, stage = Stages.found_in(data, route, candidate)
+    # Every step is checked now, so that none is refused half way, and no way back ever is.
+    for step in () if abort else (*plan, DONE):
+        routes_file.checked(stages.at(step), "with the rollout", strict=True)
     replicas = Replicas(metrics or LOCAL_METRICS, routes_file.router)
     run = Rollout(
         stages,

@@ -17,6 +17,7 @@ from router_bls.cli.common import (
     stdout,
 )
 from router_bls.cli.routes_file import LiveOption, RouterOption, RoutesFile
+from router_bls.cli.routes_sync import sync_router
 from router_bls.protocol.errors import SetupError, quoted, unknown
 from router_bls.routes.file.document import RoutesError
 from router_bls.routes.file.history import Entry, History
@@ -41,11 +42,32 @@ def check(
     tls: TlsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Report each mistake in a routes file, with its line and cause."""
+    """Report each mistake in a routes file, with its line, cause and cure.
+
+    The routes are held against the models' configs: the files, or with --url those that are loaded.
+    """
     remote = address_of(url, token, tls) if url else None
     routes_file = RoutesFile(file, model_repository, router, remote, as_json=as_json)
-    table = routes_file.checked(read_routes(routes_file.path), routes_file.path)
+    table = routes_file.checked(read_routes(routes_file.path), routes_file.path, strict=True)
     routes_file.done(table, f"{routes_file.path}: no mistakes, revision {table.revision}")
+
+
+@app.command()
+def sync(
+    file: FileArgument = None,
+    model_repository: RepositoryOption = None,
+    router: RouterOption = None,
+    url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add to the router's config the inputs and outputs that its routes need.
+
+    Nothing is removed or renamed. FILE may hold routes that are not applied yet.
+    """
+    remote = address_of(url, token, tls) if url else None
+    sync_router(RoutesFile(file, model_repository, router, remote, as_json=as_json))
 
 
 @app.command()
@@ -83,7 +105,7 @@ def apply(
     remote = address_of(url, token, tls) if url else None
     routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
     data = read_routes(file)
-    table = routes_file.checked(data, file)
+    table = routes_file.checked(data, file, strict=True)
     with History(routes_file.path).locked() as history:
         history.write("apply", data)
     routes_file.done(table, f"{routes_file.path}: now revision {table.revision}")

@@ -1,8 +1,10 @@
 """The router and the routes file that a command is about."""
 
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -13,9 +15,8 @@ from router_bls.cli.common import (
 from router_bls.cli.remote import Remote
 from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.document import RoutesError
-from router_bls.routes.file.load import load
-from router_bls.routes.file.router import no_loop
+from router_bls.routes.file.document import Mistake, RoutesError
+from router_bls.routes.file.router import Review, no_loop, review, warning_line
 from router_bls.routes.table import Table
 from router_bls.triton.repository import ROUTES_SUFFIX, Repository
 
@@ -53,27 +54,56 @@ class RoutesFile:
         self.router = router = router or _only_router(repository)
         self.path = repository.routes_file(router, file)
         self._as_json = as_json
-        self._checks = [no_loop(router, repository.configs())]
-        if address:
-            remote = Remote(address)
-            self._checks += [no_loop(router, remote.configs), remote.lacks]
+        self._warnings: dict[str, Mistake] = {}
+        self.remote = Remote(address) if address else None
 
-    def checked(self, data: bytes, source: object) -> Table:
+    def checked(self, data: bytes, source: object, *, strict: bool = False) -> Table:
+        """Unless `strict`, routes that load are accepted, and their mistakes are warnings."""
+        with self.refusing(source):
+            found = self._review(data)
+        return self.accepted(found if strict else found.lenient(), source)
+
+    @contextmanager
+    def refusing(self, source: object) -> Iterator[None]:
+        """Ends the command if routes do not load."""
         try:
-            return load(data, *self._checks)
+            yield
         except RoutesError as error:
-            if self._as_json:
-                print_json({"ok": False, "mistakes": list(map(vars, error.mistakes))})
-            else:
-                for mistake in error.mistakes:
-                    print(f"{source}: {mistake}", file=sys.stderr)
-            raise typer.Exit(1) from None
+            self._refuse(error.mistakes, source)
 
-    def done(self, table: Table, message: str) -> None:
+    def accepted(self, found: Review, source: object) -> Table:
+        """Says each warning once, and ends the command if there is a mistake."""
+        for warning in found.warnings:
+            if warning.cause not in self._warnings:
+                self._warnings[warning.cause] = warning
+                print(warning_line(source, warning), file=sys.stderr)
+        if found.mistakes:
+            self._refuse(found.mistakes, source)
+        return found.table
+
+    def done(self, table: Table, message: str, **more: object) -> None:
         if self._as_json:
-            print_json({"ok": True, "file": str(self.path), "revision": table.revision})
+            self._print_json(ok=True, file=str(self.path), revision=table.revision, **more)
         else:
             print(message)
+
+    def _review(self, data: bytes) -> Review:
+        on_disk = self.repository.configs()
+        if not self.remote:
+            return review(data, self.router, on_disk, self.repository)
+        checks = no_loop(self.router, on_disk), self.remote.lacks
+        return review(data, self.router, self.remote.configs, None, *checks)
+
+    def _refuse(self, mistakes: Sequence[Mistake], source: object) -> NoReturn:
+        if self._as_json:
+            self._print_json(ok=False, mistakes=list(map(vars, mistakes)))
+        else:
+            for mistake in mistakes:
+                print(f"{source}: {mistake}", file=sys.stderr)
+        raise typer.Exit(1)
+
+    def _print_json(self, **fields: object) -> None:
+        print_json({**fields, "warnings": list(map(vars, self._warnings.values()))})
 
 
 def _only_router(repository: Repository) -> str:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from router_bls.routes.file.load import load
 from router_bls.triton.repository import Repository
 from tests.support import toys
 from tests.support.servers import run
@@ -85,3 +86,35 @@ def test_a_server_supplies_the_configs_that_are_not_on_disk(toy_server, tmp_path
     (tmp_path / "a").mkdir()
     toys.new(tmp_path, "r", "a", "--url", toy_server.url)
     assert "a: {model: a, max_rows: 4}" in (tmp_path / "r.routes.yaml").read_text()
+
+
+def test_fused_scores_must_be_finite_in_each_model_that_gives_them(tmp_path):
+    for name, outputs in (("a", ["p:0"]), ("b", ["p:0", "CONFIDENCE"]), ("c", ["Y"])):
+        config = declare("input", X="FP32 1") + declare(
+            "output", **dict.fromkeys(outputs, "FP32 2")
+        )
+        toys.add_code(tmp_path, name, config, "")
+    toys.new(tmp_path, "r", "a,b,c", "--fuse", "p:0")
+    table = load((tmp_path / "r.routes.yaml").read_bytes())
+    finite = [route.finite for route in table.routes.values()]
+    assert finite == [("p:0",), ("p:0", "CONFIDENCE"), ("CONFIDENCE",)]
+    assert run("routes", "check", "--model-repository", tmp_path).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "choice"),
+    [
+        ("", "plan,onnx"),
+        ("--preprocess=before", "onnx"),
+        ("--preprocess=before --fill=0", "plan,onnx"),
+        ("--preprocess=before --fuse=Y", "plan,onnx"),
+        ("--postprocess=after", "onnx"),
+    ],
+)
+def test_the_closing_hint_is_a_choice_that_the_pipeline_takes(repository, options, choice):
+    for name, takes, gives in (("before", "T", "X"), ("after", "Y", "T")):
+        shapes = {"T": "STRING 1", "X": "FP32 -1,3,224", "Y": "FP32 -1,10"}
+        config = declare("input", **{takes: shapes[takes]})
+        toys.add_code(repository, name, config + declare("output", **{gives: shapes[gives]}), "")
+    done = run("new", "r", "--model-repository", repository, "--models=plan,onnx", *options.split())
+    assert done.stdout.endswith(f'"models": "{choice}".\n')

@@ -2,7 +2,12 @@ import json
 
 import pytest
 
+from router_bls.launcher.settings import Ports
 from router_bls.routes.file.load import revision_of
+from router_bls.routes.file.router import live_routes
+from router_bls.tools.rollout.stages import Stages
+from router_bls.triton.repository import Repository
+from tests.support import toys
 from tests.support.servers import run
 from tests.support.toys import routes
 
@@ -83,3 +88,52 @@ def test_an_edit_by_hand_is_kept_and_can_be_undone(live):
     assert live.read_text() == TWO
     history = json.loads(rollback(live, "--list", "--json").stdout)
     assert [entry["action"] for entry in history] == ["found", "apply", "found", "rollback"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A router whose stored routes cannot work."""
+    toys.add_toy(tmp_path, "a")
+    toys.add_router(tmp_path, "router", routes(r="{cascade: [_a, _a], below: 1}", _a="{model: a}"))
+    return tmp_path / "router.routes.yaml"
+
+
+def test_routes_that_the_configs_show_to_be_wrong_are_refused(stored):
+    done = run("routes", "check", stored, "--json")
+    [mistake] = json.loads(done.stdout)["mistakes"]
+    assert (done.returncode, mistake["line"]) == (1, 3)
+    assert "model 'a' gives no 'CONFIDENCE'" in mistake["cause"]
+    before = stored.read_text()
+    done = apply(stored, routes(r="{model: a, version: 2}"))
+    assert (done.returncode, stored.read_text()) == (1, before)
+    assert "next.yaml: line 3: r/version: " in done.stderr
+
+
+def test_stored_routes_with_such_a_mistake_still_open_with_a_warning(stored):
+    before = stored.read_text()
+    assert apply(stored, routes(r="{model: a}")).returncode == 0
+    for done in (rollback(stored), run("routes", "show", stored)):
+        assert done.returncode == 0
+        assert "line 3: warning: r: model 'a' gives no 'CONFIDENCE'" in done.stderr
+    assert stored.read_text() == before
+    assert live_routes(Repository(stored.parent), "router").table.public == ["r"]
+
+
+def test_a_rollout_is_refused_before_its_first_step_if_a_later_one_cannot_work(tmp_path):
+    toys.add_toy(tmp_path, "a")
+    toys.new(tmp_path, "router", "a")
+    text = routes(r="{model: a}", _less="{model: a, outputs: [Y, BY, SEEN]}")
+    (tmp_path / "router.routes.yaml").write_text(text)
+    nobody = f"--metrics=127.0.0.1:{Ports.free().metrics}"
+    done = run("rollout", "r", "_less", "--model-repository", tmp_path, nobody)
+    assert (done.returncode, (tmp_path / "router.routes.yaml").read_text()) == (1, text)
+    assert "without giving 'SCORE'" in done.stderr
+
+
+def test_a_rollout_of_stored_routes_with_a_mistake_can_be_aborted(stored):
+    before = stored.read_bytes()
+    stored.write_bytes(Stages.found_in(before, "r", "_a")[0].at(25))
+    nobody = f"--metrics=127.0.0.1:{Ports.free().metrics}"
+    done = run("rollout", "r", "_a", "--routes", stored, nobody, "--abort", "--patience=0")
+    assert (done.returncode, stored.read_bytes()) == (0, before)
+    assert "warning: " in done.stderr

@@ -22,6 +22,9 @@ from router_bls.routes.table import Table
 TargetCheck = Callable[[Model], str | None]
 """Why a model may not be a target, if it may not."""
 
+Locator = Callable[[Route, str, str], Mistake]
+"""From a route, one of its settings or "", and a cause."""
+
 _NAME = re.compile(r"\w[\w.-]*")
 _MAX_REACH = 1000  # names can multiply a small file into a great many calls
 
@@ -32,6 +35,12 @@ def revision_of(data: bytes) -> str:
 
 def load(data: bytes, *checks: TargetCheck) -> Table:
     return _Loader(Document(data), checks).table(revision_of(data))
+
+
+def load_with_lines(data: bytes, *checks: TargetCheck) -> tuple[Table, Locator]:
+    """For checks of the whole table, whose mistakes need their lines too."""
+    loader = _Loader(Document(data), checks)
+    return loader.table(revision_of(data)), loader.mistake_in
 
 
 class _File(Settings, frozen=True):
@@ -45,6 +54,7 @@ class _Loader:
         self._document = document
         self._checks = checks
         self._routes: dict[str, Route] = {}
+        self._locations: dict[str, Location] = {}
         root = document.root
         named = root.get("routes") if isinstance(root, dict) else None
         self._names = list(named) if isinstance(named, dict) else []
@@ -72,12 +82,18 @@ class _Loader:
             found = f"; this has {', '.join(value)}" if isinstance(value, Block) and value else ""
             raise ValueError(f"a route is a name, or has exactly one of {keys}{found}")
         name = "/".join(map(str, value.location[1:]))
+        self._locations[name] = value.location
         route = kinds[0].model_validate({**value, NAME: name}, context=self)
         if isinstance(route, Model):
             for check in self._checks:
                 if cause := check(route):
                     raise ValueError(cause)
         return route
+
+    def mistake_in(self, route: Route, setting: str, cause: str) -> Mistake:
+        """A reference stands for the entry that it names."""
+        location = self._locations.get(route.name, ("routes", route.name))
+        return self._mistake((*location, setting) if setting else location, cause)
 
     def _misnamed(self) -> Iterator[Mistake]:
         for name in self._names:

@@ -1,17 +1,73 @@
 """Where routes meet a repository: a router's file, checked against the models round it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from router_bls.routes.file.live import LiveRoutes
-from router_bls.routes.file.load import TargetCheck, load
+from router_bls.protocol.errors import listed, unknown
+from router_bls.routes.file.arms import Finding
+from router_bls.routes.file.configs import Configs, models_in, written
+from router_bls.routes.file.document import Mistake
+from router_bls.routes.file.live import LiveRoutes, read_routes
+from router_bls.routes.file.load import TargetCheck, load, load_with_lines
+from router_bls.routes.file.tensors import check_tensors
 from router_bls.routes.kinds.model import Model
-from router_bls.triton.repository import Config, Repository, leading_to
+from router_bls.routes.table import Table
+from router_bls.triton.repository import CONFIG, Config, Repository, leading_to
+
+
+class Review(NamedTuple):
+    """Routes that load, and what the configs say against them."""
+
+    table: Table
+    mistakes: list[Mistake]
+    warnings: list[Mistake]
+
+    def lenient(self) -> "Review":
+        """For routes that are already stored, which must open whatever is wrong in them."""
+        return Review(self.table, [], sorted(self.mistakes + self.warnings))
 
 
 def live_routes(repository: Repository, router: str, override: Path | None = None) -> LiveRoutes:
     path = repository.routes_file(router, override)
     return LiveRoutes(path, lambda data: load(data, no_loop(router, repository.configs())))
+
+
+def routes_warnings(repository: Repository, override: Path | None = None) -> list[str]:
+    """A line for each thing that the configs say against any router's routes, which must load."""
+    lines, configs = [], repository.configs()
+    for router in repository.routers():
+        path = repository.routes_file(router, override)
+        found = review(read_routes(path), router, configs, repository).lenient()
+        lines += [warning_line(path, warning) for warning in found.warnings]
+    return lines
+
+
+def warning_line(source: object, warning: Mistake) -> str:
+    return f"{source}: line {warning.line}: warning: {warning.cause}"
+
+
+def review(
+    data: bytes,
+    router: str,
+    configs: Mapping[str, Config],
+    repository: Repository | None = None,
+    *checks: TargetCheck,
+) -> Review:
+    """With a repository, the models and their versions are looked for in it too."""
+    table, locate = load_with_lines(data, no_loop(router, configs), *checks)
+    findings = list(check_tensors(table, Configs(router, configs)))
+    if repository:
+        findings += _check_folders(table, repository)
+    # A route that is kept aside, as after a rollout, harms nobody until another one names it.
+    in_use = {route.name for name in table.entries for route in table.routes[name].walk()}
+    mistakes, warnings = set(), set()
+    for route, cause, setting, is_warning in findings:
+        if is_warning or route.name not in in_use:
+            warnings.add(locate(route, setting, cause))
+        else:
+            mistakes.add(locate(route, setting, cause))
+    return Review(table, sorted(mistakes), sorted(warnings))
 
 
 def no_loop(router: str, configs: Mapping[str, Config]) -> TargetCheck:
@@ -23,3 +79,45 @@ def no_loop(router: str, configs: Mapping[str, Config]) -> TargetCheck:
         return None
 
     return check
+
+
+def _check_folders(table: Table, repository: Repository) -> Iterator[Finding]:
+    models = {path.name for path in repository.folder.glob("[!.]*") if path.is_dir()}
+    for target in models_in(written(table)):
+        name, folder = target.model, repository.folder / target.model
+        if name not in models:
+            yield Finding(
+                target,
+                f"not in {repository.folder}: {unknown('model', name, models, most=5)}; "
+                "if the server has it from another repository, check with --url",
+                is_warning=True,
+            )
+        elif (config := repository.config(name)) is None and (folder / CONFIG).exists():
+            cause = f"not checked, since {folder / CONFIG} cannot be read: {repository.fault(name)}"
+            yield Finding(target, cause, is_warning=True)
+        elif target.version is not None and (cause := _unloaded(target.version, folder, config)):
+            yield Finding(target, cause, "version")
+
+
+def _unloaded(version: int, folder: Path, config: Config | None) -> str:
+    """Why Triton would not load it. A model with no versions at all may get them elsewhere."""
+    present = sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+    if present and version not in present:
+        return (
+            f"{folder} has no version {version}: add it, or pin one of {listed(map(str, present))}"
+        )
+    if not (present and config):
+        return ""
+    policy = config.proto.version_policy
+    if policy.HasField("specific"):
+        loaded = list(policy.specific.versions)
+    else:
+        loaded = (
+            present if policy.HasField("all") else present[-(policy.latest.num_versions or 1) :]
+        )
+    if version in loaded:
+        return ""
+    return (
+        f"Triton loads only version {listed(map(str, loaded))} of {folder.name!r}: "
+        "put `version_policy { all { } }` in its config.pbtxt"
+    )

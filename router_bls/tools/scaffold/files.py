@@ -1,4 +1,4 @@
-"""Add files to a repository: all of them or none, and over nothing."""
+"""Write files in a repository: all of them, or none."""
 
 import shutil
 import tempfile
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.history import _replace as replace_file
 
 Files = Mapping[str, bytes]
 
@@ -16,7 +17,7 @@ def python_model(name: str, config: str, base: str) -> Files:
 
 
 def add(files: Files, folder: Path) -> list[Path]:
-    """Returns the new entries of `folder`."""
+    """Over nothing. Returns the new entries of `folder`."""
     # Routes first, so that a server which polls the repository never meets a router without them.
     entries = sorted(
         dict.fromkeys(name.split("/")[0] for name in files), key=lambda e: e not in files
@@ -38,3 +39,21 @@ def add(files: Files, folder: Path) -> list[Path]:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from error
     return added
+
+
+def update(files: Mapping[Path, bytes]) -> None:
+    """Each in one step and in order, so that a server which reloads meanwhile finds whole files."""
+    before: dict[Path, bytes | None] = {}
+    try:
+        for path, data in files.items():
+            old = path.read_bytes() if path.exists() else None
+            replace_file(path, data)
+            before[path] = old
+    except BaseException as error:  # an interrupt too
+        for done, old in reversed(before.items()):
+            done.unlink() if old is None else replace_file(done, old)
+        if isinstance(error, OSError):
+            raise SetupError(
+                f"Cannot write {path}: {error.strerror}. Nothing was changed."
+            ) from error
+        raise

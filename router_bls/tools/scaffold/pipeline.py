@@ -9,7 +9,8 @@ from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.report import REPORT
 from router_bls.tools.scaffold.files import Files, python_model
 from router_bls.tools.scaffold.router import Draft
-from router_bls.tools.scaffold.signature import Signature, Tensor, parameters, text
+from router_bls.tools.scaffold.signature import parameters
+from router_bls.triton.signature import Signature, Tensor, text
 
 
 def draft_fusion(name: str, router: Signature, scores: str, *, logits: bool) -> Draft:

@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.report import REPORT
+from router_bls.routes.kinds.model import Model
 from router_bls.routes.outputs import default_of, prefixed
 from router_bls.tools.scaffold.files import Files, python_model
-from router_bls.tools.scaffold.signature import Signature, Tensor, parameters, shared_inputs, widest
+from router_bls.tools.scaffold.signature import parameters, shared_inputs, widest
 from router_bls.tools.scaffold.targets import Target
 from router_bls.triton.repository import ROUTES_SUFFIX
+from router_bls.triton.signature import Signature, Tensor, text
 
 _MAX_ROWS = 65536  # the router splits a batch to fit each model
 _MAX_SESSIONS = 1024
 # A session may wait this long for a slot and an answer, and must not go idle meanwhile.
-_SESSION_GRACE_MICROSECONDS = 90_000_000
+SESSION_GRACE_MICROSECONDS = 90_000_000
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,10 @@ class Draft:
     files: Files
 
 
-def draft_router(name: str, targets: Sequence[Target], fill: str, *, packed: bool) -> Draft:
-    """`packed` adds the `ANSWERS` output."""
+def draft_router(
+    name: str, targets: Sequence[Target], fill: str, *, packed: bool, scores: str
+) -> Draft:
+    """`packed` adds the `ANSWERS` output. `scores` is the output that will be fused, if any."""
     models = [target.signature for target in targets]
     batching = all(model.batching for model in models)
     outputs, label_files = _outputs(targets)
@@ -47,7 +51,7 @@ def draft_router(name: str, targets: Sequence[Target], fill: str, *, packed: boo
     files = {
         **python_model(name, config, "Router"),
         **{f"{name}/{file}": labels for file, labels in label_files.items()},
-        f"{name}{ROUTES_SUFFIX}": _routes(targets).encode(),
+        f"{name}{ROUTES_SUFFIX}": _routes(targets, scores).encode(),
     }
     return Draft(signature, files)
 
@@ -85,13 +89,13 @@ def _sequence_batching(targets: Sequence[Target]) -> str:
         )
     return (
         "sequence_batching {\n"
-        f"  max_sequence_idle_microseconds: {max(idle) + _SESSION_GRACE_MICROSECONDS}\n"
+        f"  max_sequence_idle_microseconds: {max(idle) + SESSION_GRACE_MICROSECONDS}\n"
         f"  oldest {{ max_candidate_sequences: {_MAX_SESSIONS} }}\n"
         "}\n"
     )
 
 
-def _routes(targets: Sequence[Target]) -> str:
+def _routes(targets: Sequence[Target], scores: str) -> str:
     lines = [
         "# What callers may put in `models`. A saved change takes effect within two seconds.",
         "version: 1",
@@ -102,5 +106,15 @@ def _routes(targets: Sequence[Target]) -> str:
         # The router finds a batch size only in a config on disk.
         unknown = target.signature.batching and not target.on_disk
         rows = f", max_rows: {target.config.max_batch_size}" if unknown else ""
-        lines.append(f"  {target.name}: {{model: {target.name}{rows}}}")
+        lines.append(f"  {target.name}: {{model: {target.name}{rows}{_finite(target, scores)}}}")
     return "\n".join(lines) + "\n"
+
+
+def _finite(target: Target, scores: str) -> str:
+    """NaN scores then fail the model's call, where a `fallback` or a `need` can act on it."""
+    if scores not in target.config.outputs:
+        return ""
+    by_default = Model.model_fields["finite"].default  # which the setting would replace
+    names = [name for name in target.config.outputs if name in (scores, *by_default)]
+    words = ", ".join(name if name.isidentifier() else text(name) for name in names)
+    return f", finite: [{words}]" if len(names) > 1 else f", finite: {words}"

@@ -1,94 +1,10 @@
-"""Tensors as a caller sees them, and whether several models can share them."""
+"""Whether several models can share their tensors, and how a config says so."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
-
-from tritonclient.grpc.model_config_pb2 import DataType, ModelInput
+from dataclasses import replace
 
 from router_bls.protocol.errors import SetupError
-
-
-@dataclass(frozen=True)
-class Tensor:
-    name: str
-    data_type: str
-    shape: tuple[int, ...]
-    """With the batch dimension, if the model has one."""
-    optional: bool = False
-    format: str = ""
-    labels: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.data_type.removeprefix('TYPE_')} {list(self.shape)}"
-
-    def fits(self, other: "Tensor") -> bool:
-        return (
-            self.data_type == other.data_type
-            and len(self.shape) == len(other.shape)
-            and all(
-                -1 in sizes or sizes[0] == sizes[1]
-                for sizes in zip(self.shape, other.shape, strict=True)
-            )
-        )
-
-    def widened(self, other: "Tensor") -> "Tensor":
-        """Takes what either takes."""
-        pairs = zip(self.shape, other.shape, strict=True)
-        return replace(self, shape=tuple(ours if ours == theirs else -1 for ours, theirs in pairs))
-
-    def pbtxt(self, *, batching: bool) -> str:
-        shape = self.shape[1:] if batching else self.shape
-        dims = ", ".join(map(str, shape or [1]))
-        fields = [f"name: {text(self.name)} data_type: {self.data_type} dims: [ {dims} ]"]
-        if self.optional:
-            fields.append("optional: true")
-        if self.format:
-            fields.append(f"format: {self.format}")
-        if self.labels:
-            fields.append(f"label_filename: {text(self.labels)}")
-        return f"{{ {' '.join(fields)} }}"
-
-
-@dataclass(frozen=True)
-class Signature:
-    model: str
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
-    batching: bool = False
-
-    @classmethod
-    def of(cls, model: str, config: Any) -> "Signature":
-        batching = config.max_batch_size > 0
-
-        def tensor(declared: Any) -> Tensor:
-            shape = (-1, *declared.dims) if batching else tuple(declared.dims)
-            return Tensor(declared.name, DataType.Name(declared.data_type), shape)
-
-        inputs = [
-            replace(
-                tensor(each),
-                optional=each.optional,
-                format=ModelInput.Format.Name(each.format) if each.format else "",
-            )
-            for each in config.input
-        ]
-        outputs = [replace(tensor(each), labels=each.label_filename) for each in config.output]
-        return cls(model, inputs, outputs, batching)
-
-    def pbtxt(self) -> str:
-        return "".join(
-            f"{side} [\n  "
-            + ",\n  ".join(t.pbtxt(batching=self.batching) for t in tensors)
-            + "\n]\n"
-            for side, tensors in (("input", self.inputs), ("output", self.outputs))
-        )
-
-
-def text(value: str) -> str:
-    """A string in protobuf's text format."""
-    return json.dumps(value, ensure_ascii=False)
+from router_bls.triton.signature import Signature, Tensor, text
 
 
 def parameters(values: Mapping[str, str]) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from router_bls.protocol.errors import SetupError, unknown
-from router_bls.tools.scaffold.signature import Signature, Tensor
+from router_bls.routes.file.configs import idle_microseconds
 from router_bls.triton.repository import Config, Repository
+from router_bls.triton.signature import Signature, Tensor
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,12 @@ class Target:
 
     @property
     def idle_microseconds(self) -> int:
-        """How long the model, or one in its ensemble, keeps an idle session. Zero: stateless."""
-        names = [self.name]
-        for name in names:
-            steps = self.configs[name].proto.ensemble_scheduling.step
-            names += {step.model_name for step in steps} & self.configs.keys() - set(names)
-        return max(self.configs[name].idle_microseconds for name in names)
+        return idle_microseconds(self.name, self.configs) or 0
 
     def labels(self, output: Tensor) -> bytes:
-        path = self.repository.folder / self.name / output.labels
-        return path.read_bytes() if path.is_file() else b""
+        return labels_of(self.repository, self.name, output)
+
+
+def labels_of(repository: Repository, model: str, output: Tensor) -> bytes:
+    path = repository.folder / model / output.labels
+    return path.read_bytes() if path.is_file() else b""

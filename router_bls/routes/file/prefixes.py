@@ -1,0 +1,122 @@
+"""The prefixes that a router's config needs, so that any choice of routes has outputs.
+
+At run time an answer takes its route's name as a prefix if the config declares it, and otherwise
+its model's. Two answers share a prefix only if all their rows are from one model and version.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from router_bls.routes.file.configs import Configs, divides_rows, layers, models_in, written
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.outputs import numbered, prefixed
+from router_bls.routes.route import Route
+from router_bls.routes.table import Table
+
+Prefixes = dict[str, list[Model]]
+"""With the models whose answers may stand under each."""
+
+
+def prefixes_in(names: Collection[str], among: Iterable[str]) -> set[str]:
+    """Those of some of a router's outputs, given the names of all of them."""
+    return {
+        name[:dot]
+        for name in among
+        for dot, letter in enumerate(name)
+        if letter == "." and name[dot + 1 :] in names
+    }
+
+
+def own_prefixes(name: str, route: Route) -> Prefixes:
+    """The route's name or, if it gives several answers, a number for each."""
+    if route.width == 1:
+        return {name: _serving(route)}
+    return {numbered(name, position): layer for position, layer in enumerate(layers(route))}
+
+
+def wanted_prefixes(table: Table, configs: Configs) -> Prefixes:
+    """Each model's, and those of the routes that their models' names do not serve."""
+    declared = prefixes_in(configs.declared, configs.declared)
+    if not (declared or _gives_several(table)):
+        return {}
+    entries = {name: table.routes[name] for name in table.entries}
+    apart = {
+        name
+        for name, route in entries.items()
+        if declared & own_prefixes(name, route).keys()
+        or (route.width == 1 and len(_versions(_serving(route))) > 1)
+    }
+    apart |= _ambiguous(table, apart)
+    wanted: Prefixes = defaultdict(list)
+    for model in models_in(written(table)):
+        wanted[model.model].append(model)
+    for name, route in entries.items():
+        if name in wanted or name in declared:  # an answer that is alone takes its route's name
+            wanted[name] += _serving(route)
+        for prefix, models in own_prefixes(name, route).items():
+            if name in apart or prefix in wanted:
+                wanted[prefix] += models
+    return dict(wanted)
+
+
+def unserved(table: Table, configs: Configs) -> list[str]:
+    """The routes whose answers, in some choice, may lack outputs in the config as it is."""
+    if not _gives_several(table):
+        return []
+
+    def are_declared(prefixes: Prefixes) -> bool:
+        return all(
+            prefixed(prefix, output) in configs.declared
+            for prefix, models in prefixes.items()
+            for model in models
+            for output in configs.outputs(model)
+            if output in configs.declared or not configs.declared.keys() & configs.outputs(model)
+        )
+
+    declared = prefixes_in(configs.declared, configs.declared)
+    own = {name: own_prefixes(name, table.routes[name]) for name in table.entries}
+    apart = {name for name, prefixes in own.items() if declared & prefixes.keys()}
+    ambiguous = _ambiguous(table, apart)
+
+    def is_served(name: str) -> bool:
+        if name in apart or name in ambiguous:
+            return are_declared(own[name])
+        return all(are_declared({model.model: [model]}) for model in _serving(table.routes[name]))
+
+    return [name for name in table.entries if not is_served(name)]
+
+
+def _ambiguous(table: Table, apart: Collection[str]) -> set[str]:
+    """The routes that cannot count on their models' names, when those `apart` have their own."""
+    entries = {name: table.routes[name] for name in table.entries}
+    mixed = {name for name, route in entries.items() if _mixes_versions(route)}
+    plain = {name: _serving(entries[name]) for name in entries.keys() - mixed - set(apart)}
+    claims: Prefixes = defaultdict(list)
+    for models in plain.values():
+        for model in models:
+            claims[model.model].append(model)
+    for name, route in entries.items():  # a route comes before a model of the same name
+        claims.update({**own_prefixes(name, route), name: _serving(route)})
+    holders = {prefix: _versions(models) for prefix, models in claims.items()}
+    return mixed | {
+        name
+        for name, models in plain.items()
+        if any(holders[model.model] != _versions([model]) for model in models)
+    }
+
+
+def _gives_several(table: Table) -> bool:
+    return len(table.public) > 1 or any(table.routes[name].width > 1 for name in table.entries)
+
+
+def _mixes_versions(route: Route) -> bool:
+    below = route.walk(shadows=False)
+    return any(divides_rows(each) and len(_versions(_serving(each))) > 1 for each in below)
+
+
+def _serving(route: Route) -> list[Model]:
+    return models_in(route.walk(shadows=False))
+
+
+def _versions(models: Iterable[Model]) -> set[tuple[str, int | None]]:
+    return {(model.model, model.version) for model in models}

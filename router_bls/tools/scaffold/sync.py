@@ -1,0 +1,193 @@
+"""Bring a router's config up to date with its routes. Nothing is ever removed or renamed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from router_bls.protocol.errors import SetupError, listed
+from router_bls.routes.file.configs import Configs, models_in, written
+from router_bls.routes.file.prefixes import Prefixes, own_prefixes, prefixes_in, wanted_prefixes
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.outputs import default_of, prefixed
+from router_bls.routes.table import Table
+from router_bls.tools.scaffold.edit import Edit
+from router_bls.tools.scaffold.router import SESSION_GRACE_MICROSECONDS
+from router_bls.tools.scaffold.signature import widest
+from router_bls.tools.scaffold.sync_pipeline import Pipeline
+from router_bls.tools.scaffold.targets import labels_of
+from router_bls.triton.repository import CONFIG, Config, Repository
+from router_bls.triton.signature import Tensor
+
+
+@dataclass(frozen=True)
+class Sync:
+    """What is to be written, and what to tell the user."""
+
+    edits: list[Edit]
+    """Only those that change something. A router comes before its pipeline."""
+    labels: Mapping[Path, bytes]
+    moved: Mapping[str, Mapping[str, list[str]]]
+    """For each route whose answers get other prefixes, those `before` and `now`."""
+    notes: list[str]
+    configs: Mapping[str, Config]
+    """Every model's, as they will be."""
+
+    def files(self) -> dict[Path, bytes]:
+        return {**self.labels, **{edit.path: edit.saved() for edit in self.edits}}
+
+
+def plan_sync(
+    table: Table,
+    router: str,
+    repository: Repository,
+    loaded: Mapping[str, Config],
+    *,
+    is_live: bool,
+) -> Sync:
+    """`loaded` holds a server's configs, if one was asked. `is_live`: these routes are in use."""
+    labels = _Labels(repository, router)
+    on_disk = repository.configs()
+    ensembles = sorted(name for name, config in on_disk.items() if Pipeline.step(config, router))
+    ours = [router, *ensembles]
+    profiles = {file.stem for file in repository.profile_files() if file.parts[-3] in ours}
+    edits: list[Edit] = []
+    notes: list[str] = []
+    views = []
+    for profile in (None, *sorted(profiles)):
+        view = Repository(repository.folder, profile)
+        own, *callers = each = [Edit(name, _file_of(name, view)) for name in ours]
+        if not (own.inputs and own.outputs):
+            raise SetupError(f"{own.path} does not list the router's inputs and outputs.")
+        configs = {**view.configs(), **loaded, **{edit.model: edit.config for edit in each}}
+        pipelines = [Pipeline(e, own, configs) for e in callers if Pipeline.step(e.config, router)]
+        update = _Update(own, table, Configs(router, configs), labels)
+        notes += update.run(pipelines, is_live=is_live)
+        edits += [e for e in each if e.changes and (profile is None or e.path.name != CONFIG)]
+        views.append((configs, own))
+    notes += [
+        f"{edit.path} had to be written out afresh, and kept only the comments at its top."
+        for edit in edits
+        if edit.drops_comments
+    ]
+    before, own = views[0]
+    moved = _moved(table, Configs(router, before), own)
+    after = {**before, router: own.config}
+    return Sync(edits, labels.new, moved, list(dict.fromkeys(notes)), after)
+
+
+class _Labels:
+    """Triton reads a model's label files from its own folder, so the router has copies."""
+
+    def __init__(self, repository: Repository, router: str) -> None:
+        self._repository, self._router = repository, router
+        self._folder = repository.folder / router
+        self._known = {path.read_bytes(): path.name for path in self._folder.glob("labels-*.txt")}
+        self.new: dict[Path, bytes] = {}
+
+    def file_for(self, given: Sequence[tuple[Model, Tensor]]) -> str:
+        """None, unless all of the models have the same labels."""
+        [labels, *others] = {labels_of(self._repository, m.model, tensor) for m, tensor in given}
+        if others or not labels:
+            return ""
+        if labels not in self._known:
+            paths = (self._folder / f"labels-{number}.txt" for number in count(1))
+            path = next(path for path in paths if not (path in self.new or path.exists()))
+            self._known[labels], self.new[path] = path.name, labels
+        return self._known[labels]
+
+    def differ(self, ours: Tensor, model: Model, theirs: Tensor) -> bool:
+        one = labels_of(self._repository, self._router, ours).split()
+        other = labels_of(self._repository, model.model, theirs).split()
+        return bool(one and other and one != other)
+
+
+class _Update:
+    """One of the router's config files."""
+
+    def __init__(self, edit: Edit, table: Table, configs: Configs, labels: _Labels) -> None:
+        self._edit, self._table, self._configs, self._labels = edit, table, configs, labels
+        self._models = models_in(written(table))
+
+    def run(self, pipelines: Sequence[Pipeline], *, is_live: bool) -> Iterator[str]:
+        """Makes the changes, and yields the notes."""
+        # Callers of the routes that are still in use, and pipelines, may not send a new input.
+        self._add_inputs(may_require=is_live and not pipelines)
+        if not self._configs.is_packed_only:
+            prefixes = wanted_prefixes(self._table, self._configs)
+            new = prefixes.keys() - prefixes_in(self._configs.declared, self._configs.declared)
+            new = {prefix for prefix in new if any(map(self._configs.outputs, prefixes[prefix]))}
+            for pipeline in pipelines:
+                if unread := pipeline.unread(new):
+                    yield pipeline.note_on(unread)
+                    prefixes = {p: models for p, models in prefixes.items() if p not in unread}
+            yield from self._add_outputs({"": self._models, **prefixes})
+        idle = max(self._configs.idle_microseconds(model) or 0 for model in self._models)
+        if idle and 0 < self._edit.config.idle_microseconds < idle + SESSION_GRACE_MICROSECONDS:
+            self._edit.set_idle(idle + SESSION_GRACE_MICROSECONDS)
+        for pipeline in pipelines:
+            yield from pipeline.follow(self._table, self._configs)
+        if unknown := [m.model for m in self._models if not self._configs.offered(m)]:
+            yield (
+                f"No config lists the tensors of {listed(map(repr, dict.fromkeys(unknown)))}, so "
+                "none were added. Pass --url to read them from a server."
+            )
+
+    def _add_inputs(self, *, may_require: bool) -> None:
+        taken = defaultdict(list)
+        for model in self._models:
+            for name, tensor in self._configs.inputs(model).items():
+                taken[name].append(tensor)
+        for name, tensors in taken.items():
+            if ours := self._edit.inputs.get(name):
+                misfits = [each for each in tensors if each.is_like(ours) and not each.fits(ours)]
+                self._edit.declare("input", widest([ours, *misfits]))
+            else:
+                all_need_it = sum(not each.optional for each in tensors) == len(self._models)
+                optional = not (all_need_it and may_require)
+                self._edit.declare("input", replace(widest(tensors), optional=optional))
+
+    def _add_outputs(self, prefixes: Prefixes) -> Iterator[str]:
+        for prefix, models in prefixes.items():
+            givers = defaultdict(list)
+            for model in models:
+                for name, tensor in self._configs.outputs(model).items():
+                    givers[prefixed(prefix, name)].append((model, tensor))
+            for name, given in givers.items():
+                tensors = [tensor for _, tensor in given]
+                if ours := self._edit.outputs.get(name):
+                    self._edit.declare("output", widest([ours, *tensors]))
+                    yield from self._check_labels(ours, given)
+                    continue
+                if prefix and (fill := self._edit.setting("fill")):
+                    default_of(fill, tensors[0].data_type)  # or the router would not load
+                labels = self._labels.file_for(given)
+                self._edit.declare("output", replace(widest(tensors), name=name, labels=labels))
+
+    def _check_labels(self, ours: Tensor, given: Sequence[tuple[Model, Tensor]]) -> Iterator[str]:
+        for model, theirs in given:
+            if self._labels.differ(ours, model, theirs):
+                yield (
+                    f"Output {ours.name!r} names its classes from {ours.labels}, and model "
+                    f"{model.model!r} has other labels. Correct that file, or remove the output's "
+                    "label_filename."
+                )
+
+
+def _moved(table: Table, before: Configs, after: Edit) -> dict[str, dict[str, list[str]]]:
+    old, new = (prefixes_in(names, names) for names in (before.declared, after.outputs))
+    moved = {}
+    for name in table.entries:
+        own = own_prefixes(name, table.routes[name])
+        models = sorted({model.model for each in own.values() for model in each} & old)
+        now = [prefix for prefix in own if prefix in new]
+        if models and not old.issuperset(now):
+            moved[name] = {"before": models, "now": now}
+    return moved
+
+
+def _file_of(model: str, repository: Repository) -> Path:
+    if repository.profile and (path := repository.profile_file(model, repository.profile)).exists():
+        return path
+    return repository.folder / model / CONFIG

@@ -1,0 +1,236 @@
+"""Routes against configs, with no server."""
+
+import pytest
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from router_bls.routes.file.router import review, routes_warnings
+from router_bls.triton.repository import Config, Repository
+from tests.support import toys
+from tests.support.paths import ROOT
+from tests.support.toys import declare, routes
+
+X = declare("input", X="FP32 4")
+SESSIONS = "sequence_batching { max_sequence_idle_microseconds: %d }\n"
+
+
+def model(inputs=X, more="", **outputs):
+    return f"max_batch_size: 8\n{inputs}{declare('output', **outputs or {'Y': 'FP32 2'})}{more}"
+
+
+MODELS = {
+    "a": model(),
+    "b": model(),
+    "sure": model(Y="FP32 2", CONFIDENCE="FP32 1"),
+    "wordy": model(Y="FP32 2", CONFIDENCE="STRING 1"),
+    "extra": model(Y="FP32 2", LABEL="STRING 1"),
+    "renamed": model(Z="FP32 2"),
+    "foreign": model(Q="FP32 2"),
+    "half": model(Y="FP16 2"),
+    "longer": model(Y="FP32 3"),
+    "any_length": model(Y="FP32 -1"),
+    "masked": model(declare("input", X="FP32 4", MASK="BOOL 4")),
+    "maskable": model(declare("input", X="FP32 4", MASK="BOOL 4 optional: true")),
+    "takes_ints": model(declare("input", X="INT32 4")),
+    "takes_five": model(declare("input", X="FP32 5")),
+    "ids_8": model(declare("input", IDS="INT32 8")),
+    "ids_16": model(declare("input", IDS="INT32 16")),
+    "whole": declare("input", X="FP32 -1,4") + declare("output", Y="FP32 -1,2"),
+    "stream": model(more="model_transaction_policy { decoupled: true }"),
+    "stateful": model(more=SESSIONS % 10),
+    "patient": model(more=SESSIONS % 1000),
+    "wrapped": model(more='ensemble_scheduling { step { model_name: "stateful" } }'),
+    "opaque": model(more='ensemble_scheduling { step { model_name: "elsewhere" } }'),
+    "inner": model(**{"Y": "FP32 2", "Z": "FP32 2", "REPORT": "STRING 1"}),
+    "bare": 'backend: "onnxruntime"',
+    "named_only": 'input { name: "W" } output { name: "V" }',
+}
+INPUTS = declare(
+    "input",
+    X="FP32 4",
+    IDS="INT32 -1 optional: true",
+    SIZE="INT32 1 optional: true",
+    FLAG="BOOL 1 optional: true",
+    WORD="STRING 1 optional: true",
+)
+OWN = {"Y": "FP32 -1", "Z": "FP32 2", "CONFIDENCE": "FP32 1", "LABEL": "STRING 1"}
+ROUTERS = {
+    "plain": model(INPUTS, **OWN),
+    "packed": model(INPUTS, ANSWERS="UINT8 -1", REPORT="STRING 1"),
+    "both": model(INPUTS, **OWN, ANSWERS="UINT8 -1"),
+    "sessions": model(INPUTS, SESSIONS % 100, **OWN),
+    "bare": 'backend: "python"',
+}
+CONFIGS = {name: Config.of(text_format.Parse(t, ModelConfig())) for name, t in MODELS.items()}
+
+
+def reviewed(text, router="plain"):
+    ours = Config.of(text_format.Parse(ROUTERS[router], ModelConfig()))
+    return review(text.encode(), "router", {**CONFIGS, "router": ours})
+
+
+def found(route, router="plain"):
+    """The mistakes and warnings in one route. `@a` is short for `{model: a}`."""
+    text = routes(r=" ".join(f"{{model: {w[1:]}}}" if w[0] == "@" else w for w in route.split()))
+    result = reviewed(text, router)
+    return [each.cause for each in result.mistakes], [each.cause for each in result.warnings]
+
+
+def split(one, other):
+    return f"{{split: {{x: {{weight: 1, route: {one} }}, y: {{weight: 1, route: {other} }}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("route", "cause"),
+    [
+        ("@masked", "needs the input 'MASK', which the router never gets: run `router-bls routes"),
+        ("@takes_ints", "as INT32 [-1, 4], and the router gets FP32 [-1, 4]: route to an ensemble"),
+        ("@takes_five", "as FP32 [-1, 5], and the router gets FP32 [-1, 4]: run `router-bls"),
+        ("@stream", "'stream' is decoupled"),
+        ("@foreign", "declares none of the outputs of model 'foreign' (Q)"),
+        ("@stateful", "keeps sessions, and the router has no sequence batcher"),
+        ("@wrapped", "keeps sessions, and the router has no sequence batcher"),
+        ("{model: a, max_rows: 9}", "r/max_rows: model 'a' takes at most 8 rows"),
+        ("{model: a, outputs: [Y, y]}", "r/outputs: for model 'a', unknown output 'y'; the near"),
+        ("{model: a, optional_outputs: Z}", "r/optional_outputs: for model 'a', unknown output"),
+        ("{model: a, finite: CONFIDENCE}", "r/finite: for model 'a', unknown output"),
+        ("{model: sure, outputs: Y, finite: CONFIDENCE}", "is never asked for"),
+        ("{cascade: [ @a , @b ], below: 0.5}", "'a' gives no 'CONFIDENCE'"),
+        ("{cascade: [ @sure , @a , @b ], below: 0.5}", "'a' gives no 'CONFIDENCE'"),
+        ("{cascade: [{model: sure, outputs: Y}, @b ], below: 0.5}", "'sure' gives no 'CONF"),
+        ("{cascade: [{serve: @sure , shadow: @a , compare: Y}, @b ], below: 1}", "'a' gives no"),
+        ("{cascade: [ @wordy , @b ], below: 0.5}", "'CONFIDENCE' as text"),
+        ("{cascade: [ @sure , @longer ], below: 0.5}", "[-1, 2], and 'longer' as FP32 [-1, 3]"),
+        ("{cascade: [ @a , @renamed ], below: 0.5, confidence: Y}", "no output in common"),
+        (split("@a", "@renamed"), "'renamed' stands in for 'a' without giving 'Y' (it gives: Z)"),
+        (split("@a", "@half"), "'a' gives 'Y' as FP32 [-1, 2], and 'half' as FP16 [-1, 2]"),
+        (split("@ids_8", "@ids_16"), "'ids_8' takes 'IDS' as INT32 [-1, 8], and 'ids_16' as"),
+        ("{fallback: [ @extra , @a ]}", "'a' stands in for 'extra' without giving 'LABEL'"),
+        ("{fallback: [ @any_length , @a , @longer ]}", "'a' gives 'Y' as FP32 [-1, 2], and 'lon"),
+        ("{switch: {tensor: SIZE}, up_to: {1: @a }, else: @renamed }", "without giving 'Y'"),
+        ("{switch: {parameter: p}, cases: {x: @a }, else: @half }", "and 'half' as FP16"),
+        ("{switch: {tensor: size}, up_to: {1: @a }}", "r/switch: the router never gets 'size'"),
+        ("{switch: input, cases: {IMAGE: @a }}", "r/cases: the router never gets 'IMAGE'"),
+        ("{switch: {tensor: X}, up_to: {1: @a }}", "one value a row"),
+        ("{switch: {tensor: FLAG}, up_to: {1: @a }}", "use `cases`, with true and false"),
+        ("{switch: {tensor: FLAG}, cases: {1: @a }}", "so it is never '1'"),
+        ("{switch: {tensor: SIZE}, cases: {large: @a }}", "so it is never 'large'"),
+        ("{switch: {tensor: SIZE}, cases: {1.5: @a }}", "so it is never '1.5'"),
+        ("{serve: @extra , shadow: @a }", "'a' gives no 'LABEL' to compare"),
+        ("{serve: @a , shadow: @extra , compare: LABEL}", "r/compare: model 'a' gives no 'LABEL'"),
+        ("{serve: @a , shadow: @longer }", "so they never agree"),
+        ("{serve: @wordy , shadow: @sure }", "so they never agree"),
+    ],
+)
+def test_a_mistake_is_refused_once_with_its_cause(route, cause):
+    [mistake], _ = found(route)
+    assert cause in mistake
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "@maskable",
+        "{model: a, max_rows: 8, outputs: Y, finite: Y}",
+        "{model: whole, max_rows: 100}",
+        "{cascade: [ @sure , @a ], below: 0.5}",
+        "{cascade: [ @a , @b ], below: 0.5, confidence: Y}",
+        split("@a", "@extra"),
+        split("@a", "@whole"),
+        split("@inner", "@a"),
+        "{fallback: [{model: extra, optional_outputs: LABEL}, @a ]}",
+        "{fallback: [{model: extra, outputs: Y}, @any_length ]}",
+        "{serve: @a , shadow: @extra }",
+        "{serve: @a , shadow: @half }",
+        "{serve: @extra , shadow: @a , compare: Y}",
+        "{switch: input, cases: {IDS: @a , X: @renamed }}",
+        "{switch: {parameter: p}, cases: {x: @a }, else: @longer }",
+        "{switch: {tensor: SIZE}, up_to: {8: @ids_8 }, else: @ids_16 }",
+        "{switch: {tensor: WORD}, up_to: {1: @a }}",
+        "{switch: {tensor: IDS}, cases: {1.0: @a }}",
+        "{switch: {tensor: FLAG}, cases: {True: @a }}",
+        "{cascade: [ @bare , @named_only , @elsewhere , @a ], below: 0.5}",
+        "{serve: @a , shadow: {model: bare, outputs: Q, max_rows: 99}}",
+    ],
+)
+def test_what_works_or_is_not_known_passes(route):
+    assert found(route) == ([], [])
+
+
+def test_arms_may_differ_where_the_caller_picks_one_or_reads_answers():
+    mistakes, [warning] = found("{switch: {parameter: p}, cases: {x: @a }, else: @renamed }")
+    assert (mistakes, "without giving 'Y'" in warning) == ([], True)
+    assert found(split("@a", "@foreign"), "packed") == ([], [])
+    mistakes, [warning] = found(split("@a", "@longer"), "both")
+    assert (mistakes, "'longer' as FP32 [-1, 3]" in warning) == ([], True)
+    assert found("{all: [ @a , @renamed , @half ]}")[0] == []
+
+
+def test_nothing_is_concluded_of_a_router_whose_config_lists_no_tensors():
+    route = "{switch: {tensor: NONE}, up_to: {1: @masked , 2: @stateful }, else: @foreign }"
+    assert found(route, "bare") == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("route", "mistakes", "warnings"),
+    [
+        ("{fallback: [ @stateful , @wrapped , @opaque , @bare ]}", [], []),
+        (split("@a", "@b"), [], []),
+        ("{fallback: [ @stateful , @a ]}", ["'stateful' keeps sessions and 'a' does not"], []),
+        ("{cascade: [ @stateful , @wrapped ], below: 1, confidence: Y}", ["split their"], []),
+        ("@patient", [], ["drops an idle session sooner"]),
+    ],
+)
+def test_a_router_that_keeps_sessions(route, mistakes, warnings):
+    for causes, expected in zip(found(route, "sessions"), (mistakes, warnings), strict=True):
+        assert all(words in cause for words, cause in zip(expected, causes, strict=True))
+
+
+def test_each_mistake_has_its_line_and_one_that_no_request_reaches_is_a_warning():
+    result = reviewed(
+        "version: 1\nroutes:\n"
+        "  r:\n    fallback:\n      - _used\n      - model: a\n        max_rows: 99\n"
+        "  _used: {model: stream}\n  _aside: {model: stream}\n"
+    )
+    assert [each.line for each in result.mistakes] == [7, 8]
+    assert [each.line for each in result.warnings] == [9]
+
+
+@pytest.mark.parametrize(
+    ("policy", "target", "expected"),
+    [
+        ("version_policy { all { } }", "a, version: 2", None),
+        (
+            "version_policy { all { } }",
+            "a, version: 3",
+            "no version 3: add it, or pin one of 2, 10",
+        ),
+        ("", "a, version: 10", None),
+        ("", "a, version: 2", "Triton loads only version 10 of 'a'"),
+        ("version_policy { latest { num_versions: 2 } }", "a, version: 2", None),
+        ("version_policy { specific { versions: 2 } }", "a, version: 10", "only version 2 of"),
+        ("", "config_only, version: 7", None),
+        ("", "aa", "warning: r: not in"),
+        ("max_batch_size: many", "a", "warning: r: not checked, since"),
+    ],
+)
+def test_models_and_versions_are_looked_for(tmp_path, policy, target, expected):
+    toys.add_model(tmp_path, "a", policy, __file__, versions=(2, 10))
+    (tmp_path / "config_only").mkdir()
+    data = routes(r=f"{{model: {target}}}").encode()
+    (tmp_path / "router.routes.yaml").write_bytes(data)
+    repository = Repository(tmp_path)
+    lines = routes_warnings(repository)
+    assert [expected in line for line in lines] == ([True] if expected else [])
+    is_refused = bool(review(data, "router", repository.configs(), repository).mistakes)
+    assert is_refused == bool(expected and not expected.startswith("warning"))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("examples/*/*.routes.yaml")), ids=lambda f: f.name
+)
+def test_the_examples_have_no_mistakes(file):
+    repository, router = Repository(file.parent), file.name.partition(".")[0]
+    result = review(file.read_bytes(), router, repository.configs(), repository)
+    assert result.mistakes == []
+    assert router != "multimodal" or result.warnings == []
