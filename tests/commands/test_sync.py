@@ -147,6 +147,12 @@ def test_a_sync_that_cannot_be_finished_changes_nothing(folder, route, spoil, ca
     assert cause in line
 
 
+def test_a_model_that_is_no_router_is_not_touched(folder):
+    before = contents(folder)
+    done = run("routes", "sync", folder / "r.routes.yaml", "--router=wild")
+    assert ("'wild' is not a router" in done.stderr, contents(folder)) == (True, before)
+
+
 def test_a_failed_write_undoes_those_before_it(tmp_path):
     (tmp_path / "old").write_bytes(b"old")
     with pytest.raises(SetupError, match="Nothing was changed"):

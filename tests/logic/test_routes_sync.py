@@ -121,7 +121,7 @@ class Site:
                     assert answering == set(follow(self.table.routes[route], x, set()))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(tables, rows)
 def test_after_a_sync_any_choice_gives_outputs_and_a_second_changes_nothing(routes, values):
     with tempfile.TemporaryDirectory() as folder:

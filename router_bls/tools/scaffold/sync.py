@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError, listed
+from router_bls.protocol.report import REPORT
 from router_bls.routes.file.configs import Configs, models_in, written
 from router_bls.routes.file.prefixes import Prefixes, own_prefixes, prefixes_in, wanted_prefixes
 from router_bls.routes.kinds.model import Model
@@ -60,6 +61,8 @@ def plan_sync(
         own, *callers = each = [Edit(name, _file_of(name, view)) for name in ours]
         if not (own.inputs and own.outputs):
             raise SetupError(f"{own.path} does not list the router's inputs and outputs.")
+        if not (REPORT in own.outputs or router in repository.routers()):
+            raise SetupError(f"{router!r} is not a router: it has no routes file and no {REPORT}.")
         configs = {**view.configs(), **loaded, **{edit.model: edit.config for edit in each}}
         pipelines = [Pipeline(e, own, configs) for e in callers if Pipeline.step(e.config, router)]
         update = _Update(own, table, Configs(router, configs), labels)
