@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from google.protobuf import json_format
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from router_bls.protocol.errors import RouterError
@@ -25,6 +25,7 @@ from tests.support.memory import Models, settle
 from tests.support.toys import declare
 from tests.support.trees import NAMES, follow, nests, rows, trees
 
+A, B = {"model": "a"}, {"model": "b"}
 USUAL = {"Y": "INT64 1", "BY": "STRING 1", "CONFIDENCE": "FP64 1"}
 ODD = [
     {**USUAL, "Y": "INT32 1"},
@@ -102,8 +103,11 @@ class Site:
                 await settle()
 
         found = outputs.of(asyncio.run(scenario()), wanted)
-        places = json.loads(found["REPORT"].item()).get("outputs") or {choice[0]: [""]}
+        report = json.loads(found["REPORT"].item())
+        places = report.get("outputs") or {choice[0]: [""]}
         assert list(places) == list(choice)
+        if report.get("outputs"):  # the own names are a last resort, for a router not in sync
+            assert all(prefix for prefixes in places.values() for prefix in prefixes)
         names = {name for each in self.outputs.values() for name in each}
         return {
             route: [
@@ -123,6 +127,8 @@ class Site:
 
 @settings(max_examples=100)
 @given(tables, rows)
+@example({"a": B, "b": A, "r": A}, [1])
+@example({"r": {"all": [{"cascade": [A, B], "below": 0.5}, A, B]}, "a": A}, [1, 9])
 def test_after_a_sync_any_choice_gives_outputs_and_a_second_changes_nothing(routes, values):
     with tempfile.TemporaryDirectory() as folder:
         site = Site(folder, routes, dict.fromkeys(NAMES, USUAL))
