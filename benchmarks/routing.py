@@ -96,13 +96,6 @@ def toy_repository(folder: Path) -> Repository:
         new(_UNMERGED, folder, "batched")
     routes = Repository(folder).routes_file(_UNMERGED)
     routes.write_text(routes.read_text().replace("merge: true", "merge: false"))
-    # TEMP
-    for r in (_MERGING, _UNMERGED):
-        c = folder / r / CONFIG
-        c.write_text(c.read_text() + "dynamic_batching { }\n")
-    routes = Repository(folder).routes_file(_MERGING)
-    routes.write_text(routes.read_text().replace("batched}", "batched, merge: true}"))
-    # END
     return Repository(folder)
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -164,12 +165,12 @@ class Outputs:
             for layer, prefix in self._prefixes(layers, wanted, is_single=is_single):
                 tensors.update(self._under(prefix, layer, wanted))
                 prefixes[layer.route].append(prefix)
-        for name in sorted((wanted.prefixed & self._defaults.keys()) - tensors.keys()):
-            tensors[name] = np.full_like(self._blank(name, routed.rows), self._defaults[name])
         if not (tensors or wanted.answers):
             models = ", ".join(dict.fromkeys(repr(part.model) for part in routed.answers))
             asked = min(wanted.own | wanted.prefixed)
             raise BadInput(f"output {asked!r} is of a model that did not answer ({models} did)")
+        for name in sorted((wanted.prefixed & self._defaults.keys()) - tensors.keys()):
+            tensors[name] = np.full_like(self._blank(name, routed.rows), self._defaults[name])
         return tensors, {} if is_single else prefixes
 
     def _instead_of(self, own: str, layers: Sequence[Layer]) -> list[str]:
@@ -209,12 +210,15 @@ class Outputs:
             return [""] if wanted.own and (is_single or is_known) else []
 
         found: dict[Layer, str] = {}
+        asked = wanted.own | wanted.prefixed
         choices: list[Callable[[Layer], list[str]]] = [route, sole_model, any_model, own_names]
-        for names_for in choices:
-            for layer in layers:
-                for prefix in names_for(layer):
-                    if layer not in found and self._is_free(prefix, layer, found):
-                        found[layer] = prefix
+        # A name that was asked for comes first, so that more names in the config move nothing.
+        for must_be_asked, names_for, layer in product((True, False), choices, layers):
+            for prefix in names_for(layer):
+                is_asked = any(prefixed(prefix, output) in asked for output in layer.outputs)
+                is_open = layer not in found and (is_asked or not must_be_asked)
+                if is_open and self._is_free(prefix, layer, found):
+                    found[layer] = prefix
         for layer in layers:
             if layer not in found and not wanted.answers:
                 raise _undeclared(layer)

@@ -114,6 +114,13 @@ def test_a_model_that_the_config_lacks_is_an_error_that_names_the_cure(options):
         outputs_for("ab", **options)
 
 
+def test_a_route_with_a_prefix_of_its_own_still_answers_under_the_one_that_is_asked_for():
+    found = outputs_for(["a", "b", "cascade"], 9, models="cascade", wanted=["a.Y", "b.Y"], fill="0")
+    assert found == {"a.Y": [9], "b.Y": [0]}
+    with pytest.raises(BadInput, match="did not answer"):
+        outputs_for("abc", models="c", wanted=["a.Y", "b.Y"], fill="0")
+
+
 def test_alone_such_a_model_answers_under_its_own_names():
     assert outputs_for("ab", 5, models="c")["Y"] == [5]
 

@@ -84,11 +84,13 @@ class History:
         # What is about to be replaced is saved first, so that a crash in between loses nothing.
         self._save(entries)
         if not self.routes.exists() or entries[-1].data != data:
-            _replace(self.routes, data)
+            replace_file(self.routes, data)
             self._save([*entries, _entry(action, data)])
 
     def _save(self, entries: list[Entry]) -> None:
-        _replace(self.path, "".join(f"{entry.model_dump_json()}\n" for entry in entries).encode())
+        replace_file(
+            self.path, "".join(f"{entry.model_dump_json()}\n" for entry in entries).encode()
+        )
 
 
 def _entry(action: Action, data: bytes) -> Entry:
@@ -101,7 +103,7 @@ def _read(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
 
 
-def _replace(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes) -> None:
     path = path.resolve()  # a symlink stays one
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     scratch = Path(name)

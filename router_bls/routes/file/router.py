@@ -74,7 +74,7 @@ def no_loop(router: str, configs: Mapping[str, Config]) -> TargetCheck:
     callers = leading_to(router, configs)
 
     def check(target: Model) -> str | None:
-        if target.model in callers:
+        if target.model in callers and not target.url:
             return f"model {target.model!r} leads back into the router {router!r}"
         return None
 

@@ -43,10 +43,13 @@ def draft_router(
     signature = Signature(name, shared_inputs(models), outputs, batching)
     sessions = _sequence_batching(targets)
     max_rows = 1 if sessions else _MAX_ROWS
+    scheduling = sessions or ("dynamic_batching { }\n" if batching else "")
+    if any(target.streams for target in targets):
+        scheduling += "model_transaction_policy { decoupled: true }\n"
     config = (
         f"# A router. ../{name}{ROUTES_SUFFIX} says who answers.\n"
         f'backend: "python"\nmax_batch_size: {max_rows if batching else 0}\n'
-        f"{signature.pbtxt()}instance_group [ {{ kind: KIND_CPU count: 1 }} ]\n{sessions}"
+        f"{signature.pbtxt()}instance_group [ {{ kind: KIND_CPU count: 1 }} ]\n{scheduling}"
     ) + parameters({"fill": fill, "rows": "" if any(m.batching for m in models) else "none"})
     files = {
         **python_model(name, config, "Router"),
@@ -106,7 +109,8 @@ def _routes(targets: Sequence[Target], scores: str) -> str:
         # The router finds a batch size only in a config on disk.
         unknown = target.signature.batching and not target.on_disk
         rows = f", max_rows: {target.config.max_batch_size}" if unknown else ""
-        lines.append(f"  {target.name}: {{model: {target.name}{rows}{_finite(target, scores)}}}")
+        more = rows + (", merge: true" if target.may_merge else "") + _finite(target, scores)
+        lines.append(f"  {target.name}: {{model: {target.name}{more}}}")
     return "\n".join(lines) + "\n"
 
 

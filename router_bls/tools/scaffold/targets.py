@@ -29,8 +29,6 @@ class Target:
                 f"{self.name!r} has no config.pbtxt that lists its inputs and outputs: "
                 "pass --url to read them from a server that has it loaded."
             )
-        if self.config.proto.model_transaction_policy.decoupled:
-            raise SetupError(f"{self.name!r} is decoupled, and a router takes one answer a call.")
 
     @property
     def config(self) -> Config:
@@ -48,6 +46,17 @@ class Target:
     @property
     def idle_microseconds(self) -> int:
         return idle_microseconds(self.name, self.configs) or 0
+
+    @property
+    def streams(self) -> bool:
+        return bool(self.config.proto.model_transaction_policy.decoupled)
+
+    @property
+    def may_merge(self) -> bool:
+        """Triton already runs its callers' rows together. A cache would miss merged ones."""
+        proto = self.config.proto
+        batches = proto.max_batch_size > 1 and proto.HasField("dynamic_batching")
+        return batches and not (self.streams or proto.response_cache.enable)
 
     def labels(self, output: Tensor) -> bytes:
         return labels_of(self.repository, self.name, output)
