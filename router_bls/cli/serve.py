@@ -23,6 +23,7 @@ from router_bls.launcher.autoscale import Autoscaler
 from router_bls.launcher.control import Control
 from router_bls.launcher.devices import gpu_is_present, placement, unusable_gpu
 from router_bls.launcher.drain import drain
+from router_bls.launcher.exposure import exposure_warnings
 from router_bls.launcher.revive import Reviver
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
@@ -46,6 +47,9 @@ def serve(
     ] = None,
     weights: WeightsOption = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    no_http: Annotated[
+        bool, typer.Option("--no-http", help="Offer only gRPC. HTTP stays on 127.0.0.1.")
+    ] = False,
     http_port: Port = 8000,
     grpc_port: Port = 8001,
     metrics_port: Port = 8002,
@@ -95,7 +99,16 @@ def serve(
             checked_token(given)
     tls = (tls_cert, tls_key) if tls_cert and tls_key else None
     settings = Settings(
-        repository, ports, weights_folder(), routes, host, cache_mb, token, admin_token, tls
+        repository,
+        ports,
+        weights_folder(),
+        routes,
+        host,
+        cache_mb,
+        token,
+        admin_token,
+        tls,
+        not no_http,
     )
     settings.check()
     check_ocr(repository)
@@ -109,8 +122,7 @@ def serve(
                 looks.append(Autoscaler(control, pid, (min_instances, max_instances), _relay).look)
             server.log.follow(_relay, has_gpu=gpu_is_present())
             _tell_devices(server, control, repository)
-            http, grpc, metrics = map(settings.address, ports)
-            stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
+            _tell_ready(server, settings)
             _watch(server, looks)
         except KeyboardInterrupt:
             server.log.mute()
@@ -131,6 +143,17 @@ def _tell_devices(server: Server, control: Control, repository: Repository) -> N
     warnings = [f"{fallback.model}: {fallback.message}" for fallback in fallbacks]
     if gpu_is_present() and (cause := unusable_gpu(loaded, repository, server.log.cuda_failure)):
         warnings.append(f"a GPU is present, but Triton cannot use it: {cause}")
+    _warn(warnings)
+
+
+def _tell_ready(server: Server, settings: Settings) -> None:
+    _warn(exposure_warnings(settings, server.release))
+    http, grpc, metrics = map(settings.address, settings.ports)
+    offered = f"HTTP {http}, " if settings.offers_http else ""
+    stderr.print(f"Ready: {offered}gRPC {grpc}, metrics {metrics}")
+
+
+def _warn(warnings: Sequence[str]) -> None:
     for warning in warnings:
         stderr.print(f"WARNING: {warning}", style="bold red")
 

@@ -89,7 +89,9 @@ class Control:
         self, action: str, method: str, path: str, body: object = None, seconds: int = _ASK_SECONDS
     ) -> Any:
         settings = self._settings
-        connection = http.client.HTTPConnection(settings.host, settings.ports.http, timeout=seconds)
+        connection = http.client.HTTPConnection(
+            settings.http_host, settings.ports.http, timeout=seconds
+        )
         try:
             with closing(connection):
                 connection.request(

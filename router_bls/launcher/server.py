@@ -3,6 +3,7 @@
 import ctypes
 import http.client
 import os
+import resource
 import shlex
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,12 @@ from router_bls.launcher.devices import gpu_is_present
 from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.log import Log
 from router_bls.launcher.settings import Settings
+from router_bls.launcher.stack import stack_limits
 from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
 from router_bls.triton import shared_memory
 from router_bls.triton.fallbacks import FALLBACKS_VARIABLE
+from router_bls.triton.release import Release
 from router_bls.triton.repository import ROUTES_VARIABLE
 from router_bls.weights.folder import WEIGHTS_VARIABLE
 
@@ -40,6 +44,7 @@ class Server:
     process: subprocess.Popen[bytes]
     log: Log
     fallbacks_file: Path
+    release: Release
 
 
 @contextmanager
@@ -62,7 +67,6 @@ def running(settings: Settings) -> Iterator[Server]:
         models = _shell_safe(settings.repository.folder, scratch)
         regions = f"--backend-config=python,shm-region-prefix-name={prefix}"
         flags = [f"--model-repository={models}", regions, *triton.release.flags()]
-        prctl = ctypes.CDLL(None).prctl
         process = subprocess.Popen(
             [*triton.command, *flags, *settings.flags()],
             env=environment,
@@ -70,18 +74,23 @@ def running(settings: Settings) -> Iterator[Server]:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,  # Ctrl-C reaches only us, and we stop it in good order
-            # If we are killed, so is Triton, and its workers then end themselves.
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # noqa: PLW1509
+            preexec_fn=partial(_before_exec, ctypes.CDLL(None), stack_limits()),  # noqa: PLW1509
         )
         ready = False
         try:
             assert process.stdout is not None
-            server = Server(process, Log(process.stdout), fallbacks_file)
+            server = Server(process, Log(process.stdout), fallbacks_file, triton.release)
             _wait_until_ready(server, settings)
             ready = True
             yield server
         finally:
             _stop(process, timeout=_STOP_SECONDS if ready else 0)
+
+
+def _before_exec(libc: ctypes.CDLL, stack: tuple[int, int]) -> None:
+    # If we are killed, so is Triton, and its workers then end themselves.
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_STACK, stack)
 
 
 def _shell_safe(folder: Path, scratch: Path) -> Path:

@@ -42,8 +42,14 @@ class Settings:
     admin_token: str | None = field(default=None, repr=False)
     tls: tuple[Path, Path] | None = None
     """For gRPC: a certificate and its key."""
+    offers_http: bool = True
     more_flags: tuple[str, ...] = ()
     _own_token: str = field(default_factory=secrets.token_hex, repr=False)
+
+    @property
+    def http_host(self) -> str:
+        """The launcher and the routers use HTTP themselves, so it always listens somewhere."""
+        return self.host if self.offers_http else "127.0.0.1"
 
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
@@ -53,7 +59,7 @@ class Settings:
         if len(set(self.ports)) < len(self.ports):
             raise SetupError("The HTTP, gRPC and metrics ports must differ.")
         for name, port in self.ports._asdict().items():
-            check_port(self.host, port, f"--{name}-port")
+            check_port(self.http_host if name == "http" else self.host, port, f"--{name}-port")
         profiles = {file.stem for file in self.repository.profile_files()}
         if (profile := self.repository.profile) is not None and profile not in profiles:
             raise SetupError(f"Cannot use {unknown('profile', profile, profiles)}.")
@@ -87,7 +93,7 @@ class Settings:
             "--load-model=*",
             "--backend-config=python,thread-pool-size=128",
             *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
-            f"--http-address={self.host}",
+            f"--http-address={self.http_host}",
             f"--metrics-address={self.host}",
             f"--grpc-address={self.address(0).removesuffix(':0')}",
         ]

@@ -17,6 +17,11 @@ _DEFAULT_BODY_BYTES = 64 << 20
 _ASK_SECONDS = 30
 
 
+def largest_body() -> int:
+    """In bytes: the largest file, with room for JSON's escapes and for the parameters."""
+    return limits().file_bytes * 9 // 8 + (4 << 20)
+
+
 @dataclass(frozen=True)
 class Release:
     """That of one binary. A question takes some tens of milliseconds, and starts no server."""
@@ -52,9 +57,7 @@ class Release:
         """Those that only some releases take. Triton refuses one that it does not know."""
         if _BODY_CAP not in self._output("--help"):
             return []
-        # The largest file, with room for JSON's escapes and for the parameters.
-        body = limits().file_bytes * 9 // 8 + (4 << 20)
-        return [f"{_BODY_CAP}={max(body, _DEFAULT_BODY_BYTES)}"]
+        return [f"{_BODY_CAP}={max(largest_body(), _DEFAULT_BODY_BYTES)}"]
 
     def _output(self, flag: str) -> str:
         if self.binary.name != "tritonserver":  # a program that embeds Triton must not be run again

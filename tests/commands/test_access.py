@@ -1,4 +1,8 @@
+import json
+import os
+
 import numpy as np
+import psutil
 import pytest
 import tritonclient.grpc as grpc
 import tritonclient.http as http
@@ -6,10 +10,13 @@ import trustme
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client, Unavailable
+from router_bls.launcher.exposure import exposure_warnings
 from router_bls.launcher.settings import Ports, Settings
+from router_bls.triton.release import Release, largest_body
 from router_bls.triton.repository import Repository
 from tests.support import servers, toys
-from tests.support.servers import run
+from tests.support.paths import COMMAND
+from tests.support.servers import run, wait_for
 
 CALLER = {"router-bls-token": "call"}
 ADMIN = {"router-bls-admin-token": "Ad+min/1="}
@@ -76,6 +83,54 @@ def test_a_callers_token_does_not_administer(server):
                     call(headers=caller)
             client.load_model("m", headers=admin)
     assert "Ad+min" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("size", [3_500_000, 9_000_000, largest_body(), 2 * largest_body()])
+def test_a_large_body_with_curls_default_content_type_does_not_end_the_server(server, size):
+    address, path = f"127.0.0.1:{server.ports.http}", "/v2/models/router/infer"
+    call = {"inputs": [{"name": "X", "datatype": "INT32", "shape": [1, 1], "data": [7]}]}
+    body = json.dumps(call).encode()
+    assert servers.post(address, path, body.ljust(size), servers.FORM)[0] in (400, 403)
+    status, reply = servers.post(address, path, body, servers.FORM, **CALLER)
+    assert status == 200
+    assert [each["data"] for each in json.loads(reply)["outputs"] if each["name"] == "Y"] == [[7]]
+
+
+def test_no_http_keeps_it_on_127_0_0_1_and_dead_models_are_still_revived(tmp_path):
+    toys.add_toy(models := tmp_path / "models", "a")
+    toys.add_router(models, "router")
+    ports, host = Ports.free(), "127.0.0.2"
+    command = [COMMAND, "serve", "--model-repository", models, *servers.port_flags(ports)]
+    command += ["--host", host, "--no-http"]
+    with servers.started(command, os.environ, ports, tmp_path, None, host) as server:
+        wait_for(lambda: f"Ready: gRPC {host}:" in server.log.read_text())
+        [triton] = psutil.Process(server.process.pid).children()
+        listening = {each.laddr for each in triton.net_connections() if each.status == "LISTEN"}
+        assert [ip for ip, port in listening if port == ports.http] == ["127.0.0.1"]
+        [killed] = [each.pid for each in server.workers() if each.model == "a"]
+        psutil.Process(killed).kill()
+        wait_for(lambda: any(w.model == "a" and w.pid != killed for w in server.workers()))
+
+
+@pytest.mark.parametrize(
+    ("host", "version", "warned"),
+    [("0.0.0.0", "2.51.0", True), ("127.0.0.1", "2.51.0", False), ("::", "2.59.1", False)],
+)
+def test_an_old_triton_past_loopback_is_a_warning(tmp_path, host, version, warned):
+    (tmp_path / "TRITON_VERSION").write_text(version)
+    settings = Settings(Repository(tmp_path), Ports(1, 2, 3), tmp_path, host=host, token="t")
+    warnings = exposure_warnings(settings, Release(tmp_path / "bin" / "tritonserver"))
+    assert any("older than release 25.07" in warning for warning in warnings) == warned
+
+
+@pytest.mark.parametrize("limit", ["-s 8192", "-v 60000000"])
+def test_where_stacks_cannot_be_large_serve_starts_and_says_so(tmp_path, limit):
+    toys.add_sleeper(models := tmp_path / "models", "m", 0, "")
+    ports, limited = Ports.free(), ["bash", "-c", f'ulimit {limit} && exec "$@"', "-", COMMAND]
+    command = [*limited, "serve", "--model-repository", models, *servers.port_flags(ports)]
+    with servers.started(command, os.environ, ports, tmp_path, None) as server:
+        wait_for(lambda: "Ready" in server.log.read_text())
+        assert "only small stacks" in server.log.read_text()
 
 
 @pytest.mark.parametrize(

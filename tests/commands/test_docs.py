@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from router_bls.protocol.limits import limits
 from router_bls.routes.file.load import load
 from tests.support.docs import PAGES, blocks, output_of
 from tests.support.pages import CHINESE, SAMPLE_LINES
@@ -26,6 +27,14 @@ def test_our_clients_call(ocr_server):
 def test_the_curl_call(ocr_server):
     reply = json.loads(output_of("bash", "sh", "models/ocr/infer", ocr_server))
     assert json.loads(reply["outputs"][0]["data"][0])["text"].splitlines() == SAMPLE_LINES
+
+
+def test_the_curl_call_takes_a_file_at_the_limit(ocr_server, tmp_path):
+    file = tmp_path / "large.png"
+    file.write_bytes(SAMPLE.read_bytes().ljust(limits().file_bytes * 3 // 4, b"\0"))
+    printed = output_of("bash", "sh", "models/ocr/infer", ocr_server, sample=file)
+    text = json.loads(json.loads(printed)["outputs"][0]["data"][0])["text"]
+    assert text.splitlines() == SAMPLE_LINES
 
 
 @pytest.mark.parametrize("text", [b for b in blocks("yaml") if "routes:" in b], ids=lambda _: "")

@@ -16,6 +16,7 @@ from tritonclient.utils import InferenceServerException
 from router_bls.client import Client
 from router_bls.launcher.settings import Ports
 from router_bls.routes.file.load import revision_of
+from router_bls.triton.release import largest_body
 from tests.support import servers, toys
 from tests.support.paths import COMMAND, ROOT, tool
 from tests.support.servers import traffic, wait_for
@@ -125,6 +126,21 @@ def test_a_session_stays_on_one(site):
             state = session.send({"X": np.array([[number]], np.int32)})["STATE"]
     assert json.loads(state.item())["seen"] == list(range(10))
     assert min(executions(site, "counter")) == 0
+
+
+def test_the_proxy_refuses_what_could_end_a_server(site):
+    call = json.dumps(
+        {"inputs": [{"name": "X", "datatype": "INT32", "shape": [1, 1], "data": [1]}]}
+    ).encode()
+    for action in ("infer", "generate_stream"):
+        path = f"/v2/models/a/{action}"
+        for form in (servers.FORM, f"{servers.FORM.upper()}; charset=UTF-8"):
+            assert servers.post(site.http, path, call, form)[0] == 415
+        too_long = {"Content-Length": str(largest_body() + 2_000_000)}
+        assert servers.post(site.http, path, b"", **too_long)[0] == 413
+    assert servers.post(site.http, "/v2/models/a/infer", call.ljust(largest_body()))[0] == 200
+    status, events = servers.post(site.http, "/v2/models/a/generate_stream", b'{"X": 1}')
+    assert (status, events[:6]) == (200, b"data: ")
 
 
 def test_draining_one_under_load_fails_no_request(site):

@@ -16,8 +16,8 @@ def block(language, mark):
     return code
 
 
-def output_of(interpreter, language, mark, server):
-    """Runs a block unchanged, but for the ports."""
-    code = block(language, mark)
+def output_of(interpreter, language, mark, server, sample="docs/sample.png"):
+    """Runs a block unchanged, but for the ports and the file."""
+    code = block(language, mark).replace("docs/sample.png", str(sample))
     code = code.replace(":8000", f":{server.ports.http}").replace(":8001", f":{server.ports.grpc}")
     return subprocess.check_output([interpreter, "-c", code], cwd=ROOT, text=True)

@@ -10,7 +10,8 @@ import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from router_bls.triton.workers import Workers
 from tests.support.paths import COMMAND, ROOT, WEIGHTS
 
 QUICK_START = "--disable-auto-complete-config"
+FORM = "application/x-www-form-urlencoded"  # what curl sends unless it is told otherwise
 
 
 def wait_for(condition, seconds=30, pause=0.05):
@@ -44,6 +46,14 @@ def run(*arguments, **environment):
         env={**os.environ, **environment},
         check=False,
     )
+
+
+def post(address, path, body, content_type="application/json", **headers):
+    """The status and the body of the reply."""
+    with closing(HTTPConnection(address, timeout=200)) as connection:
+        connection.request("POST", path, body, {"Content-Type": content_type, **headers})
+        reply = connection.getresponse()
+        return reply.status, reply.read()
 
 
 def port_flags(ports):
