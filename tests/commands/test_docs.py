@@ -1,5 +1,6 @@
 """What the docs print, run as printed."""
 
+import ast
 import json
 import re
 import subprocess
@@ -44,8 +45,22 @@ def test_routes_in_the_docs_load(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("module", ["client", "models", "ocr"])
+def test_the_manual_lists_the_public_names(module):
+    source = (ROOT / "router_bls" / module).with_suffix(".py")
+    source = source if source.exists() else source.with_suffix("") / "__init__.py"
+    [public] = re.findall(r"^__all__ = (\[.*?\])", source.read_text("utf-8"), re.M | re.S)
+    manual = (ROOT / "docs" / "calling.md").read_text("utf-8")
+    [row] = re.findall(rf"^\| `router_bls.{module}` \|(.*)", manual, re.M)
+    assert sorted(re.findall(r"`(\w+)`", row)) == sorted(ast.literal_eval(public))
 
 
 @pytest.mark.large
