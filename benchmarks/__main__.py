@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from benchmarks import gpu, ocr, padding, routing, scale, soak
+from benchmarks import gpu, ocr, padding, rollouts, routing, scale, soak
 from router_bls.protocol.errors import RouterError, SetupError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(ocr.ocr)
 app.command()(padding.padding)
+app.command()(rollouts.rollouts)
 app.command()(routing.routing)
 app.command()(scale.scale)
 app.command()(gpu.gpu)

@@ -115,7 +115,15 @@ class Router(Deferred):
 
     def _onward(self, context: Context) -> Context:
         via = (*context.via, self.instance.model)
-        return Context(context.began, context.due, context.key, via, context.trace, context.hops)
+        return Context(
+            context.began,
+            context.due,
+            context.key,
+            via,
+            context.trace,
+            context.hops,
+            context.is_probe,
+        )
 
     def _keep_house(self) -> None:
         if self._routes.poll():

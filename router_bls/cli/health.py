@@ -21,6 +21,7 @@ from router_bls.client import Result
 from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
 from router_bls.client.requests import infer_inputs
+from router_bls.protocol.context import PROBE_PARAMETER
 from router_bls.protocol.errors import RouterError, SetupError, quoted
 from router_bls.protocol.tensors import bytes_tensor
 from router_bls.tools.liveness import check_routers
@@ -79,7 +80,7 @@ def health(
 def _probe(
     connection: Connection, model: str, choice: str, sample: Path | None, seconds: float
 ) -> None:
-    parameters = {"cache": False, "deadline_ms": round(1000 * seconds)}
+    parameters = {"cache": False, "deadline_ms": round(1000 * seconds), PROBE_PARAMETER: True}
     request = {
         "parameters": {**parameters, "models": choice} if choice else parameters,
         "client_timeout": seconds + 1,  # after the deadline, whose error says more

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from router_bls.cli.agree import AgreeOption, chosen_measures
 from router_bls.cli.common import (
     JsonOption,
     RepositoryOption,
@@ -51,6 +52,10 @@ def rollout(
     max_errors: Share = 0.01,
     max_latency: Annotated[float, typer.Option(min=0, metavar="TIMES")] = 1.5,
     min_agreement: Share = 0.9,
+    agree: AgreeOption = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Each step must pass this too.")
+    ] = None,
     patience: Annotated[
         float | None,
         typer.Option(min=0, metavar="SECONDS", help="Hold this long, then exit with 3."),
@@ -75,8 +80,10 @@ def rollout(
     plan = [SHADOW, *_shares(steps)]
     remote = address_of(url, token, tls) if url else None
     routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
-    routes_file.checked(data := read_routes(routes_file.path), routes_file.path, strict=not abort)
+    data = read_routes(routes_file.path)
+    table = routes_file.checked(data, routes_file.path, strict=not abort)
     stages, stage = Stages.found_in(data, route, candidate)
+    stages = stages.comparing(chosen_measures(agree, table, candidate))
     # Every step is checked now, so that none is refused half way, and no way back ever is.
     for step in () if abort else (*plan, DONE):
         routes_file.checked(stages.at(step), "with the rollout", strict=True)
@@ -84,25 +91,23 @@ def rollout(
     run = Rollout(
         stages,
         Publisher(
-            routes_file.path, publish, lambda new: routes_file.checked(new, "with the rollout")
+            routes_file.path,
+            stages.original,
+            publish,
+            lambda new: routes_file.checked(new, "with the rollout"),
         ),
         replicas,
         Judge(min_requests, max_errors, max_latency, min_agreement),
         step_seconds,
         math.inf if patience is None else patience,
+        check,
         stderr.print,
     )
     if stage is None:
         stage = _served_stage(stages, plan, replicas)
     if abort and stage in (None, DONE):
         raise SetupError(f"No rollout of {route!r} is under way: see `router-bls routes rollback`.")
-    if abort:
-        ending = run.roll_back("as asked")
-    elif stage == DONE:
-        ending = run.run([])
-    else:
-        stage = stage or SHADOW
-        ending = run.run([stage, *(later for later in plan if later > stage)])
+    ending = run.roll_back("as asked") if abort else run.run(plan, stage or SHADOW)
     if as_json:
         print_json(ending._asdict())
     else:

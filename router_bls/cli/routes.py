@@ -135,7 +135,8 @@ def rollback(
         entry = _find(history, to)
         table = routes_file.checked(entry.data, f"revision {entry.revision}")
         history.write("rollback", entry.data)
-    routes_file.done(table, f"{routes_file.path}: back at revision {table.revision}")
+    midway = ", in which a rollout is under way" if entry.is_midway else ""
+    routes_file.done(table, f"{routes_file.path}: back at revision {table.revision}{midway}")
 
 
 def _find(history: History, revision: str | None) -> Entry:
@@ -160,10 +161,19 @@ def _loads(data: bytes) -> bool:
 
 def _list(entries: list[Entry], *, as_json: bool) -> None:
     if as_json:
-        print_json([entry.model_dump(include={"time", "action", "revision"}) for entry in entries])
+        told = {"time", "action", "revision", "rollout"}
+        print_json([entry.model_dump(include=told, exclude_none=True) for entry in entries])
     else:
         for entry in entries:
-            print(entry.revision, entry.time, entry.action)
+            print(entry.revision, entry.time, entry.action, _what(entry))
+
+
+def _what(entry: Entry) -> str:
+    if entry.rollout:
+        return f"(rollout of {' '.join(entry.rollout.split())})"
+    if entry.action == "found":
+        return "(as the file was found)"
+    return "(with a rollout under way)" if entry.is_midway else f"(by `routes {entry.action}`)"
 
 
 def _outline(route: Route) -> dict[str, Any]:

@@ -13,6 +13,8 @@ RESERVED_PREFIX = "router_bls_"
 PARAMETER = f"{RESERVED_PREFIX}context"
 HOPS_PARAMETER = f"{RESERVED_PREFIX}hops"
 """The one part of a context that means something on another server."""
+PROBE_PARAMETER = f"{RESERVED_PREFIX}probe"
+"""Our own commands send it, so that their requests are no evidence about an arm."""
 LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 
@@ -32,12 +34,14 @@ class Context:
     """The W3C traceparent of the caller's trace, if there is one."""
     hops: int = 0
     """How many times a router has sent it on to another server."""
+    is_probe: bool = False
+    """It is a health check or a trial, and not a caller's traffic."""
 
     def time_left(self) -> float:
         return self.due - time.monotonic()
 
     def encoded(self) -> str:
-        fields = self.began, self.due, self.key, self.via, self.trace, self.hops
+        fields = self.began, self.due, self.key, self.via, self.trace, self.hops, self.is_probe
         return _seal() + to_json(fields).decode()
 
     @classmethod
@@ -46,8 +50,8 @@ class Context:
         if not (isinstance(value, str) and value.startswith(_seal())):
             return None
         try:
-            began, due, key, via, trace, hops = from_json(value.removeprefix(_seal()))
-            return cls(float(began), float(due), key, tuple(via), trace, int(hops))
+            began, due, key, via, trace, hops, is_probe = from_json(value.removeprefix(_seal()))
+            return cls(float(began), float(due), key, tuple(via), trace, int(hops), is_probe)
         except (ValueError, TypeError):
             return None
 

@@ -9,6 +9,7 @@ from router_bls.protocol.context import (
     HOPS_PARAMETER,
     LONGEST_DEADLINE_MS,
     PARAMETER,
+    PROBE_PARAMETER,
     RESERVED_PREFIX,
     Context,
 )
@@ -32,6 +33,8 @@ class Parameters:
     """What an earlier one of our models passed on. It is for our own use, and may change."""
     hops: int = field(default=0, repr=False, compare=False)
     """Likewise, from a router on another server."""
+    is_probe: bool = field(default=False, repr=False, compare=False)
+    """Likewise, from one of our commands."""
 
     @classmethod
     def received(cls, sent: Mapping[str, Value]) -> "Parameters":
@@ -44,7 +47,8 @@ class Parameters:
                 most.check("parameter_length", length, f"parameter {quoted(name)}", "characters")
         hops = sent.get(HOPS_PARAMETER)
         hops = max(0, hops) if isinstance(hops, int) else 0
-        return cls(values, Context.decoded(sent.get(PARAMETER)), hops)
+        is_probe = sent.get(PROBE_PARAMETER) is True
+        return cls(values, Context.decoded(sent.get(PARAMETER)), hops, is_probe)
 
     def text(self, name: str) -> str | None:
         """The value as text, or None if it was not sent."""
@@ -112,6 +116,8 @@ class Parameters:
         if context.key:
             values["routing_key"] = context.key
         values[HOPS_PARAMETER] = context.hops + 1
+        if context.is_probe:
+            values[PROBE_PARAMETER] = True
         return values
 
     def _wrong(self, name: str, expected: str) -> BadInput:

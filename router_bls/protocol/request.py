@@ -83,6 +83,8 @@ def context_of(
     due = math.inf if deadline_ms is None else now + deadline_ms / 1000
     key = parameters.text("routing_key") or (str(sequence_id) if sequence_id else None)
     if earlier is None:
-        return Context(now, due, key, trace=trace, hops=parameters.hops)
+        return Context(
+            now, due, key, trace=trace, hops=parameters.hops, is_probe=parameters.is_probe
+        )
     due, key, trace = min(due, earlier.due), key or earlier.key, trace or earlier.trace
-    return Context(earlier.began, due, key, earlier.via, trace, earlier.hops)
+    return Context(earlier.began, due, key, earlier.via, trace, earlier.hops, earlier.is_probe)

@@ -69,7 +69,7 @@ class Job:
     @property
     def is_traffic(self) -> bool:
         """An arm's figures are of real work for real callers."""
-        return not (self.origin.is_shadow or self.is_empty)
+        return not (self.origin.is_shadow or self.is_empty or self.request.context.is_probe)
 
     def tensor(self, name: str) -> Array:
         tensor = self.request.tensors[name]
@@ -104,13 +104,15 @@ class Job:
 
     async def down_arm(self, split: str, arm: str, work: Awaitable[Answers]) -> Answers:
         """Count `work` for an arm, however many calls it makes."""
-        started = time.monotonic()
+        started, status = time.monotonic(), "cancelled"
         try:
             answers = await work
+            status = "ok"
         except RouterError as error:
-            self.services.meter.took_arm(split, arm, error.status, time.monotonic() - started)
+            status = error.status
             raise
-        self.services.meter.took_arm(split, arm, "ok", time.monotonic() - started)
+        finally:
+            self.services.meter.took_arm(split, arm, status, time.monotonic() - started)
         return answers
 
     def _send(self, target: Target, info: ModelInfo, request: Request) -> Awaitable[Tensors]:

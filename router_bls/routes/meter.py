@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from router_bls.protocol.answers import Answer, Origin
+from router_bls.routes.agreement.comparison import Comparison
+from router_bls.routes.agreement.tally import Tally
 
 Labels = tuple[tuple[str, str], ...]
 Series = tuple[str, Labels]
@@ -21,12 +23,14 @@ COUNTERS = {
     "call_seconds_count": "Answered calls",
     "escalated_rows_total": "Rows that a cascade passed on because this model was unsure",
     "shadow_rows_total": "Sampled rows, by whether the candidate agreed",
+    "shadow_requests_total": "Compared requests, each divided between the outcomes as its rows are",
+    "shadow_measures_total": "Compared rows, for each output and each measure of it",
     "arm_requests_total": "Requests down an arm of a split or a shadow, by how they ended",
     "arm_seconds_bucket": "Answered ones that took at most `le` seconds",
     "arm_seconds_sum": "Seconds that answered ones took",
     "arm_seconds_count": "Answered ones",
 }
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
 class _Called(NamedTuple):
@@ -62,17 +66,31 @@ class Meter:
         self._add("escalated_rows_total", _labels(origin, unsure.model, unsure.version), rows)
 
     def shadowed(
-        self,
-        route: str,
-        shadow: str,
-        candidate: str,
-        outcome: str,
-        rows: int,
-        answer: Answer | None = None,
+        self, shadow: Labels, outcome: str, rows: int, answer: Answer | None = None
     ) -> None:
         model, version = (answer.model, answer.version) if answer else ("", "")
-        labels = ("route", route), ("split", shadow), ("candidate", candidate), ("outcome", outcome)
-        self._add("shadow_rows_total", (*labels, ("model", model), ("version", version)), rows)
+        labels = *shadow, ("outcome", outcome), ("model", model), ("version", version)
+        if rows:
+            self._add("shadow_rows_total", labels, rows)
+
+    def compared(self, shadow: Labels, answer: Answer, comparison: Comparison) -> None:
+        """Some rows of one request, which the candidate gave as `answer`."""
+        rows, agreed = len(comparison.agreed), int(comparison.agreed.sum())
+        if comparison.is_missing_output:
+            self.shadowed(shadow, "failed", rows)
+        else:
+            self.shadowed(shadow, "agreed", agreed, answer)
+            self.shadowed(shadow, "differed", rows - agreed, answer)
+        for (output, measure, is_judged), outcomes in Tally().add(comparison).rows.items():
+            use = "judged" if is_judged else "noted"
+            labels = *shadow, ("output", output), ("measure", measure), ("use", use)
+            for outcome, count in outcomes.items():
+                self._add("shadow_measures_total", (*labels, ("outcome", outcome)), count)
+
+    def agreed(self, shadow: Labels, share: float) -> None:
+        """One whole request, with the share of its rows that agreed."""
+        for outcome, part in (("agreed", share), ("differed", 1 - share)):
+            self._add("shadow_requests_total", (*shadow, ("outcome", outcome)), part)
 
     def drain(self) -> dict[Series, float]:
         """What has been counted since the last drain. Safe from another thread."""
@@ -109,7 +127,7 @@ def _histogram(name: str, labels: Labels, seconds: list[float]) -> Iterator[tupl
     """Widest bucket first, so that a scrape in mid-update still sees a cumulative histogram."""
     seconds.sort()
     yield (f"{name}_bucket", (*labels, ("le", "+Inf"))), len(seconds)
-    for bound in reversed(_BUCKETS):
+    for bound in reversed(BUCKETS):
         yield (f"{name}_bucket", (*labels, ("le", f"{bound:g}"))), bisect_right(seconds, bound)
     yield (f"{name}_sum", labels), sum(seconds)
     yield (f"{name}_count", labels), len(seconds)

@@ -20,6 +20,8 @@ class ModelInfo:
     optional_outputs: frozenset[str] = frozenset()
     unbatched_outputs: frozenset[str] = frozenset()
     """Those whose first dimension is not the rows."""
+    labelled: frozenset[str] = frozenset()
+    """The outputs that have a label file, and so hold scores for classes."""
     instances: int = 1
     """On each server."""
     servers: int = 1
@@ -61,6 +63,7 @@ def info_of(config: Config, *, is_router: bool = False) -> ModelInfo:
         # A router gives some of its outputs only for some choices.
         optional_outputs=frozenset(config.outputs if has_report else ()),
         unbatched_outputs=frozenset(unbatched),
+        labelled=frozenset(each.name for each in proto.output if each.label_filename),
         instances=config.instances,
         rows_an_execution=rows_an_execution,
         idle_seconds=config.idle_microseconds / 1e6,

@@ -63,4 +63,5 @@ def _in_our_names(info: ModelInfo, pairs: tuple[tuple[str, str], ...]) -> ModelI
         outputs=tuple(outputs.values()),
         optional_outputs=frozenset(outputs[n] for n in info.optional_outputs & outputs.keys()),
         unbatched_outputs=frozenset(outputs[n] for n in info.unbatched_outputs & outputs.keys()),
+        labelled=frozenset(outputs[n] for n in info.labelled & outputs.keys()),
     )

@@ -256,7 +256,7 @@ def test_a_shadow_is_not_waited_for_and_is_not_reported(models):
         )
         assert [part.model for part in answers] == [c["model"] for c in report["calls"]] == ["a"]
         release.set()
-        await settle()
+        await models.shadows_end()
         assert models.count("shadow_rows_total", outcome="agreed", model="b") == 2
 
     asyncio.run(scenario())

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.agreement.measures import Measure
+from router_bls.routes.file.history import History
 from router_bls.routes.file.load import load
-from router_bls.tools.rollout.judge import Arm, Evidence, Judge
 from router_bls.tools.rollout.stages import DONE, SHADOW, Stages
 
 BLOCK = """\
@@ -26,8 +27,6 @@ FILES = [
     b'{"version": 1, "routes": {"new": {"model": "b"}, "live": {"model": "a"}}}',
     b"version: 1\nroutes: {live: {model: a}, _live.before: {model: c}, new: {model: b}}",
 ]
-JUDGE = Judge(min_requests=100, max_errors=0.01, max_latency=1.5, min_agreement=0.9)
-SOUND = Arm(100, 0, 0.1)
 
 
 def models_of(data):
@@ -76,23 +75,29 @@ def test_a_rollout_that_cannot_be_is_refused(route, candidate, cause):
         Stages.found_in(midway, route, candidate)
 
 
-@pytest.mark.parametrize(
-    ("candidate", "agreed", "cause"),
-    [
-        (SOUND, 90, None),
-        (Arm(100, 0, 0.15), 100, None),
-        (Arm(98, 2, 0.1), 100, "2.0% of its requests failed, against 0.0%"),
-        (Arm(100, 0, 0.2), 100, "it took 200.0 ms on average, against 100.0"),
-        (SOUND, 89, "it agreed on 89.0% of rows, under 90.0%"),
-        (Arm(9, 1, 9), 0, None),  # too few to say
-        (Arm(0, 10), 0, "100.0% of its requests failed, against 0.0%"),  # few, but beyond doubt
-    ],
-)
-def test_what_is_a_breach(candidate, agreed, cause):
-    assert JUDGE.breach(Evidence(SOUND, candidate, agreed, 100 - agreed)) == cause
+@pytest.mark.parametrize("stage", [SHADOW, 25])
+@pytest.mark.parametrize("data", FILES)
+def test_the_measures_stand_in_the_file_and_outlast_the_command(data, stage):
+    chosen = {"a b: {}": Measure.of("cosine", 0.5), "Y": Measure.of("exact"), "Z": None}
+    stages = Stages.found_in(data, "live", "new")[0].comparing(chosen)
+    [shadow] = [r for r in load(stages.at(stage)).routes["live"].walk() if hasattr(r, "compare")]
+    assert shadow.compare == chosen
+    assert Stages.found_in(stages.at(stage), "live", "new") == (stages, stage)
 
 
-@given(st.integers(0, 10_000), st.integers(0, 10_000), st.floats(0, 100))
-def test_a_candidate_like_the_old_route_is_never_in_breach(answered, failed, seconds):
-    arm = Arm(answered, failed, seconds)
-    assert JUDGE.breach(Evidence(arm, arm, answered, 0)) is None
+@pytest.mark.parametrize("is_marked", [True, False], ids=["today", "release 0.1"])
+@pytest.mark.parametrize("data", FILES)
+def test_one_rollback_undoes_a_whole_rollout(tmp_path, data, is_marked):
+    (path := tmp_path / "r.routes.yaml").write_bytes(older := b"version: 1\nroutes: {}")
+    history, step = History(path), "a step" if is_marked else None
+    history.write("apply", data)
+    first = Stages.found_in(data, "live", "new")[0]
+    for each in (first.at(SHADOW), first.at(5), data):  # which failed
+        history.write("apply", each, step)
+    assert [entry.data for entry in history.undone()] == [older]
+    second = Stages.found_in(first.at(DONE), "live", first.aside)[0]
+    for stages in (first, second):
+        for stage in (SHADOW, 5, 100, DONE):
+            history.write("apply", stages.at(stage), step)
+            assert history.undone()[0].data == stages.original
+    assert [entry.data for entry in history.undone()] == [first.at(DONE), data, older]

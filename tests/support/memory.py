@@ -72,7 +72,9 @@ class Models:
         return [rows for name, rows in self.calls if name == model]
 
     async def route(self, table, *values, needs=None, **options):
-        request = request_of(*values, **options)
+        return await self.run(table, request_of(*values, **options), needs)
+
+    async def run(self, table, request, needs=None):
         plan = table.plan(request.parameters)
         return await plan.run(request, self.services, Record(calls=[]), needs or Needs())
 
@@ -84,6 +86,10 @@ class Models:
         """The models whose answers stand for each row."""
         answers, _ = asyncio.run(self.ask(table, *values, **options))
         return ["+".join(part.model for part, _ in found) for found in answers.by_row().values()]
+
+    async def shadows_end(self):
+        while len(self.services.shadows):  # noqa: ASYNC110
+            await asyncio.sleep(0.001)
 
     def count(self, name, **labels):
         return sum(

@@ -6,6 +6,7 @@ The history is one JSON-lines file beside it. A folder would be taken for a mode
 import base64
 import fcntl
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ from router_bls.routes.file.load import revision_of
 
 Action = Literal["found", "apply", "rollback"]
 
+_MIDWAY = re.compile(rb"\{serve: _\S+\.before\d*, shadow: ")
+
 
 class Entry(BaseModel, frozen=True):
     format: Literal[1]
@@ -29,10 +32,17 @@ class Entry(BaseModel, frozen=True):
     """`found` is a file that was edited by other means, kept before it was replaced."""
     revision: str
     base64: str
+    rollout: str | None = None
+    """Which step of which rollout wrote it. Release 0.1 did not record this."""
 
     @property
     def data(self) -> bytes:
         return base64.b64decode(self.base64)
+
+    @property
+    def is_midway(self) -> bool:
+        """Whether these routes have a rollout under way."""
+        return bool(_MIDWAY.search(self.data.replace(b"\0", b"")))  # the zeros of UTF-16
 
 
 class History:
@@ -69,34 +79,48 @@ class History:
         return entries
 
     def undone(self) -> list[Entry]:
-        """Where repeated rollbacks lead, nearest first."""
+        """Where repeated rollbacks lead, nearest first. A whole rollout is one step."""
         trail: list[Entry] = []
         for entry in self.entries():
             revisions = [earlier.revision for earlier in trail]
             if entry.action == "rollback" and entry.revision in revisions:
                 del trail[len(revisions) - revisions[::-1].index(entry.revision) :]
-            else:
+                continue
+            if trail and _is_next_step(trail[-1], entry):
+                trail.pop()
+            if not trail or trail[-1].revision != entry.revision:
                 trail.append(entry)
         return (trail[:-1] if self.routes.exists() else trail)[::-1]
 
-    def write(self, action: Action, data: bytes) -> None:
+    def write(self, action: Action, data: bytes, rollout: str | None = None) -> None:
         entries = self.entries()
         # What is about to be replaced is saved first, so that a crash in between loses nothing.
         self._save(entries)
         if not self.routes.exists() or entries[-1].data != data:
             replace_file(self.routes, data)
-            self._save([*entries, _entry(action, data)])
+            self._save([*entries, _entry(action, data, rollout)])
 
     def _save(self, entries: list[Entry]) -> None:
         replace_file(
-            self.path, "".join(f"{entry.model_dump_json()}\n" for entry in entries).encode()
+            self.path,
+            "".join(f"{entry.model_dump_json(exclude_none=True)}\n" for entry in entries).encode(),
         )
 
 
-def _entry(action: Action, data: bytes) -> Entry:
+def _is_next_step(earlier: Entry, later: Entry) -> bool:
+    """Of one rollout. Release 0.1 marked no step, so its steps are known by their routes alone."""
+    if not (earlier.is_midway and earlier.action == later.action == "apply"):
+        return False
+    return bool(earlier.rollout) == bool(later.rollout)
+
+
+def _entry(action: Action, data: bytes, rollout: str | None = None) -> Entry:
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     content = base64.b64encode(data).decode()
-    return Entry(format=1, time=now, action=action, revision=revision_of(data), base64=content)
+    revision = revision_of(data)
+    return Entry(
+        format=1, time=now, action=action, revision=revision, base64=content, rollout=rollout
+    )
 
 
 def _read(path: Path) -> bytes:

@@ -1,21 +1,51 @@
 """`shadow`: try a candidate on real traffic, unseen by callers."""
 
+import asyncio
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field, InstanceOf
 
 from router_bls.protocol.answers import Answer, Answers
 from router_bls.protocol.errors import Busy, RouterError
-from router_bls.protocol.tensors import Array, is_float
+from router_bls.protocol.packing import ANSWERS
+from router_bls.protocol.report import REPORT
+from router_bls.protocol.tensors import Tensors
+from router_bls.routes.agreement.comparison import Comparison, compare
+from router_bls.routes.agreement.measures import Measure
 from router_bls.routes.job import Job, Record
+from router_bls.routes.kinds.model import Model
+from router_bls.routes.meter import Labels
 from router_bls.routes.route import Nested, Route
-from router_bls.routes.settings import Fraction, Words
+from router_bls.routes.settings import Fraction, one_or_more
+from router_bls.routes.target import Name
 
 _MAX_SHADOWS = 4
+
+
+def _measure(value: object) -> Measure | None:
+    """`cosine`, or `{cosine: 0.98}`. An empty value leaves the choice to us."""
+    if isinstance(value, str):
+        return Measure.of(value) if value else None
+    if isinstance(value, dict) and len(value) == 1:
+        return Measure.of(*next(iter(value.items())))
+    raise ValueError("must be a measure, as in `exact`, or one with its limit: `{cosine: 0.98}`")
+
+
+def _by_output(value: object) -> object:
+    names = one_or_more(value)
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return dict.fromkeys(names, "")
+    return value
+
+
+_Measure = Annotated[InstanceOf[Measure] | None, BeforeValidator(_measure)]
 
 
 class Shadow(Route, frozen=True):
@@ -26,7 +56,9 @@ class Shadow(Route, frozen=True):
     serve: Nested
     candidate: Nested = Field(alias="shadow")
     sample: Fraction = Field(default=1.0, ge=0, le=1)
-    compare: Words = ()
+    compare: Annotated[dict[Name, _Measure], BeforeValidator(_by_output)] = Field(
+        default_factory=dict
+    )
 
     async def run(self, job: Job) -> Answers:
         if not job.is_traffic:
@@ -40,7 +72,7 @@ class Shadow(Route, frozen=True):
             if len(shadows) < _MAX_SHADOWS and job.services.dispatcher.limit.is_quiet:
                 shadows.start(self._try_candidate(_as_shadow(job), served))
             else:
-                self._count(job, "dropped", len(job.rows))
+                job.services.meter.shadowed(self._labels(job), "dropped", len(job.rows))
         return served
 
     def serving(self) -> Sequence[Route]:
@@ -53,27 +85,53 @@ class Shadow(Route, frozen=True):
         return [("serve", self.serve), ("shadow", self.candidate)]
 
     async def _try_candidate(self, job: Job, served: Answers) -> None:
+        meter, labels = job.services.meter, self._labels(job)
         try:
-            theirs = (await job.down_arm(self.name, "shadow", self.candidate.run(job))).by_row()
-            agreements = [
-                (theirs[row][0][0], self._agree(*ours[0], *theirs[row][0]))
-                for row, ours in served.by_row().items()
-            ]
+            tried = await job.down_arm(self.name, "shadow", self.candidate.run(job))
         except RouterError as error:
-            self._count(job, "dropped" if isinstance(error, Busy) else "failed", len(job.rows))
-        else:
-            for answer, agreed in agreements:
-                self._count(job, "agreed" if agreed else "differed", 1, answer)
+            outcome = "dropped" if isinstance(error, Busy) else "failed"
+            meter.shadowed(labels, outcome, len(job.rows))
+            return
+        describe = job.services.dispatcher.transport.describe
+        labelled = {name for model in self._served_by for name in describe(model).labelled}
+        # In a thread, since large tensors or long texts would hold up callers.
+        parts = await asyncio.to_thread(self._compare, served, tried, labelled)
+        for answer, comparison in parts:
+            meter.compared(labels, answer, comparison)
+        meter.agreed(labels, sum(int(each.agreed.sum()) for _, each in parts) / len(job.rows))
 
-    def _count(self, job: Job, outcome: str, rows: int, answer: Answer | None = None) -> None:
-        meter = job.services.meter
-        meter.shadowed(job.origin.route, self.name, self.candidate.name, outcome, rows, answer)
+    def _compare(
+        self, served: Answers, tried: Answers, labelled: set[str]
+    ) -> list[tuple[Answer, Comparison]]:
+        """Each side's first answer to each row. Rows that came from the same calls go together."""
+        theirs = tried.by_row()
+        pairs = defaultdict(list)
+        for row, [ours, *_] in served.by_row().items():
+            pairs[id(ours[0]), id(theirs[row][0][0])].append((ours, theirs[row][0]))
+        parts = []
+        for rows in pairs.values():
+            one, other = (_rows_of(side) for side in zip(*rows, strict=True))
+            parts.append((rows[0][1][0], compare(one, other, len(rows), self.compare, labelled)))
+        return parts
 
-    def _agree(self, ours: Answer, our_index: int, theirs: Answer, their_index: int) -> bool:
-        return all(
-            _same(ours.output(name)[our_index], theirs.output(name)[their_index])
-            for name in self.compare or _telling_outputs(ours)
-        )
+    @cached_property
+    def _served_by(self) -> list[Model]:
+        return [route for route in self.serve.walk(shadows=False) if isinstance(route, Model)]
+
+    def _labels(self, job: Job) -> Labels:
+        return ("route", job.origin.route), ("split", self.name), ("candidate", self.candidate.name)
+
+
+def _rows_of(found: Sequence[tuple[Answer, int]]) -> Tensors:
+    """Some rows of one answer. An output that is about the whole call counts for each."""
+    answer, indices = found[0][0], [index for _, index in found]
+    return {
+        name: np.take(tensor, indices, axis=0)
+        if tensor.shape[:1] == answer.rows.shape
+        else np.broadcast_to(tensor, (len(indices), *tensor.shape))
+        for name, tensor in answer.outputs.items()
+        if name not in (REPORT, ANSWERS)  # of a model that is itself a router
+    }
 
 
 def _as_shadow(job: Job) -> Job:
@@ -81,19 +139,3 @@ def _as_shadow(job: Job) -> Job:
     request = replace(job.request, context=replace(job.request.context, due=math.inf))
     origin = job.origin._replace(is_shadow=True)
     return replace(job, request=request, record=Record(), origin=origin, has_alternative=True)
-
-
-def _telling_outputs(answer: Answer) -> Iterable[str]:
-    """Labels and text, where there are any: two models' scores always differ."""
-    exact = [name for name, tensor in answer.outputs.items() if not is_float(tensor)]
-    return exact or answer.outputs
-
-
-def _same(ours: Array, theirs: Array) -> bool:
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
-    if ours.shape != theirs.shape or not (is_float(ours) and is_float(theirs)):
-        return np.array_equal(ours, theirs)
-    ours, theirs = ours.astype(float), theirs.astype(float)
-    if ours.shape[-1:] > (1,):  # scores for classes
-        return np.array_equal(ours.argmax(axis=-1), theirs.argmax(axis=-1))
-    return np.allclose(ours, theirs, rtol=1e-2, atol=1e-3)

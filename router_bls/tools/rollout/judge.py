@@ -1,64 +1,26 @@
-"""Whether a stage has passed, from what the metrics gained during it."""
+"""Whether a step has passed or failed, or needs more traffic. No evidence is never a pass."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from router_bls.client.scrape import Metrics
+from router_bls.tools.rollout import sequential
+from router_bls.tools.rollout.evidence import Evidence
 
 _SLACK_SECONDS = 0.005  # a ratio of two tiny latencies is mostly noise
-_SURELY = 3  # standard deviations
 
 
-class Arm(NamedTuple):
-    answered: float = 0
-    failed: float = 0
-    mean_seconds: float | None = None
+class Verdict(NamedTuple):
+    """With neither, the step has passed."""
 
-    @classmethod
-    def of(cls, gained: Metrics, split: str, arm: str) -> "Arm":
-        endings = dict(gained.by("status", "arm_requests_total", split=split, arm=arm))
-        if arm == "shadow":
-            endings.pop("busy", 0)  # the router dropped it, which is no fault of the candidate's
-        answered = endings.pop("ok", 0)
-        return cls(
-            answered, sum(endings.values()), gained.mean("arm_seconds", split=split, arm=arm)
-        )
-
-    @property
-    def requests(self) -> float:
-        return self.answered + self.failed
-
-    @property
-    def error_rate(self) -> float:
-        return self.failed / max(1, self.requests)
-
-    def error_bounds(self) -> tuple[float, float]:
-        """Wilson's interval."""
-        spread = _SURELY * math.sqrt(self.error_rate * self.answered + _SURELY**2 / 4)
-        centre, total = self.failed + _SURELY**2 / 2, self.requests + _SURELY**2
-        return (centre - spread) / total, (centre + spread) / total
+    breach: str | None = None
+    lacking: str | None = None
 
 
-@dataclass(frozen=True)
-class Evidence:
-    before: Arm
-    candidate: Arm
-    agreed: float
-    differed: float
-
-    @property
-    def agreement(self) -> float | None:
-        rows = self.agreed + self.differed
-        return self.agreed / rows if rows else None
-
-    def __str__(self) -> str:
-        def told(arm: Arm) -> str:
-            took = "" if arm.mean_seconds is None else f", {1000 * arm.mean_seconds:.1f} ms"
-            return f"{arm.requests:.0f} requests, {arm.error_rate:.1%} errors{took}"
-
-        agreement = "" if self.agreement is None else f"; {self.agreement:.1%} of rows agree"
-        return f"candidate {told(self.candidate)}; before {told(self.before)}{agreement}"
+class _Test(NamedTuple):
+    subject: str
+    log_ratio: float
+    breach: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,23 +31,47 @@ class Judge:
     max_latency: float
     min_agreement: float
 
-    def has_enough(self, evidence: Evidence, *, needs_before: bool) -> bool:
-        arms = [evidence.candidate, evidence.before] if needs_before else [evidence.candidate]
-        return all(arm.requests >= self.min_requests for arm in arms)
+    def verdict(self, evidence: Evidence) -> Verdict:
+        tests = list(self._tests(evidence))
+        for test in tests:
+            if test.log_ratio >= sequential.UNSOUND:
+                return Verdict(breach=test.breach)
+        ours, theirs = evidence.candidate.requests.total, evidence.before.requests.total
+        if min(ours, theirs) < self.min_requests:
+            return Verdict(lacking=f"{self.min_requests} requests on each side")
+        # At 100% the old route's figures no longer grow, so more traffic soon stops telling more.
+        if evidence.compared is None and ours >= 2 * theirs:
+            return Verdict()
+        if undecided := [test.subject for test in tests if test.log_ratio > sequential.SOUND]:
+            return Verdict(lacking=f"enough requests to judge its {' and '.join(undecided)}")
+        return Verdict()
 
-    def breach(self, evidence: Evidence) -> str | None:
-        """Short of the minimum sample, only errors beyond all doubt count."""
-        ours, theirs = evidence.candidate, evidence.before
-        errors = f"{ours.error_rate:.1%} of its requests failed, against {theirs.error_rate:.1%}"
-        if theirs.requests and ours.error_bounds()[0] > theirs.error_bounds()[1] + self.max_errors:
-            return errors
-        if not self.has_enough(evidence, needs_before=theirs.requests > 0):
-            return None
-        if ours.error_rate > theirs.error_rate + self.max_errors:
-            return errors
-        if evidence.agreement is not None and evidence.agreement < self.min_agreement:
-            return f"it agreed on {evidence.agreement:.1%} of rows, under {self.min_agreement:.1%}"
-        slow, usual = ours.mean_seconds, theirs.mean_seconds
-        if slow and usual and slow > self.max_latency * usual + _SLACK_SECONDS:
-            return f"it took {1000 * slow:.1f} ms on average, against {1000 * usual:.1f}"
-        return None
+    def _tests(self, evidence: Evidence) -> Iterator[_Test]:
+        ours, theirs = evidence.candidate.requests, evidence.before.requests
+        if self.max_errors < 1:
+            yield _Test(
+                "errors",
+                sequential.excess_of_errors(ours, theirs, self.max_errors),
+                f"{ours.bad_share:.1%} of its requests failed, against {theirs.bad_share:.1%}",
+            )
+        if evidence.compared is not None and self.min_agreement > 0:
+            yield self._agreement(evidence.compared, evidence)
+        yield self._latency(evidence)
+
+    def _agreement(self, compared: sequential.Count, evidence: Evidence) -> _Test:
+        if not compared.total:
+            return _Test("agreement", 0)
+        breach = (
+            f"it agreed on {1 - compared.bad_share:.1%} of rows, under {self.min_agreement:.1%}, "
+            f"by {evidence.tally.in_use()}"
+        )
+        return _Test("agreement", sequential.disagreement(compared, 1 - self.min_agreement), breach)
+
+    def _latency(self, evidence: Evidence) -> _Test:
+        slow, usual = evidence.candidate.latency, evidence.before.latency
+        # A mean of a few is far from normal, and a model's first calls are often slow.
+        if not (slow and usual and 2 * min(slow.size, usual.size) >= self.min_requests):
+            return _Test("latency", 0)
+        allowed = (self.max_latency - 1) * usual.mean + _SLACK_SECONDS
+        breach = f"it took {1000 * slow.mean:.1f} ms on average, against {1000 * usual.mean:.1f}"
+        return _Test("latency", sequential.excess_of_time(slow, usual, allowed), breach)

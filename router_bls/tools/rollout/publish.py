@@ -13,35 +13,52 @@ from router_bls.routes.file.history import History
 from router_bls.routes.file.live import read_routes
 
 
+class Aborted(Exception):
+    """Someone else has put the routes back as they were before the rollout."""
+
+
 class Publisher:
     """As `routes apply` does, where the file can be written, and by any command given."""
 
-    def __init__(self, path: Path, command: str | None, check: Callable[[bytes], object]) -> None:
-        self._path, self._command, self._check = path, command, check
+    def __init__(
+        self, path: Path, original: bytes, command: str | None, check: Callable[[bytes], object]
+    ) -> None:
+        self._path, self._original, self._command, self._check = path, original, command, check
         paths = path.parent, path.resolve().parent, path
         # Root may write anywhere, so the permissions themselves are asked too.
         self._writable = all(os.access(p, os.W_OK) and p.stat().st_mode & 0o222 for p in paths)
-        self._known = {read_routes(path)}
+        self._latest = read_routes(path)
+        self._known = {self._latest, original}
         if not (self._writable or command):
             raise SetupError(f"{path} is read-only: give --publish a command that replaces it.")
         if command and "{}" not in command:
             raise SetupError("--publish must hold {}, where the new file's path goes.")
 
-    def publish(self, data: bytes) -> None:
+    def publish(self, data: bytes, step: str) -> None:
+        """`step` is for the history."""
         self._check(data)
+        self._known.add(data)
         if self._writable:
             with History(self._path).locked() as history:
-                self._refuse_other_edits(data)
-                history.write("apply", data)
+                self._expect_no_edit(but=data)
+                history.write("apply", data, rollout=step)
         else:
-            self._refuse_other_edits(data)
+            self._expect_no_edit(but=data)
+        self._latest = data
         if self._command:
             self._run(self._command, data)
 
-    def _refuse_other_edits(self, data: bytes) -> None:
-        self._known.add(data)
-        if read_routes(self._path) not in self._known:
-            raise SetupError(f"{self._path} was edited meanwhile. Run this again to go on from it.")
+    def expect_no_edit(self) -> None:
+        self._expect_no_edit(but=self._latest)
+
+    def _expect_no_edit(self, but: bytes) -> None:
+        """A file that is not ours to write may be some steps behind."""
+        found = read_routes(self._path)
+        if found in (but, self._latest) or (found in self._known and not self._writable):
+            return
+        if found == self._original:
+            raise Aborted
+        raise SetupError(f"{self._path} was edited meanwhile. Run this again to go on from it.")
 
     def _run(self, command: str, data: bytes) -> None:
         with tempfile.TemporaryDirectory() as scratch:

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from router_bls.client.scrape import Metrics, Replicas
 from router_bls.protocol.errors import Unavailable
+from router_bls.routes.agreement.tally import Key
 from router_bls.routes.file.load import revision_of
-from router_bls.tools.rollout.judge import Arm, Evidence, Judge
-from router_bls.tools.rollout.publish import Publisher
+from router_bls.tools.rollout.check import checking
+from router_bls.tools.rollout.evidence import Arm, Evidence, compared_at
+from router_bls.tools.rollout.judge import Judge
+from router_bls.tools.rollout.publish import Aborted, Publisher
 from router_bls.tools.rollout.stages import BEFORE, CANDIDATE, DONE, SHADOW, Stages
 
 _LOOK_SECONDS, _TELL_SECONDS = 0.5, 15
@@ -33,65 +36,106 @@ class Rollout:
     judge: Judge
     stage_seconds: float
     patience: float
+    check: str | None
     say: Callable[[str], None]
-    _before: Arm = Arm()  # noqa: RUF009 (it is immutable)
+    _baseline: Arm = field(default_factory=Arm)
+    """What the old route did at the steps so far. At 100%, the candidate is held to this."""
+    _advised: set[Key] = field(default_factory=set)
 
-    def run(self, remaining: Sequence[float]) -> Ending:
+    def run(self, plan: Sequence[float], start: float) -> Ending:
+        """`start` is the stage that the routes are at."""
         try:
-            for stage in remaining:
+            for stage in self._remaining(plan, start):
                 if breach := self._try(stage):
                     return self.roll_back(f"at {_named(stage)}, {breach}")
-            self._switch(self.stages.at(DONE))
+            self._switch(self.stages.at(DONE), "promoted")
         except _Holding as holding:
             return Ending("holding", str(holding))
+        except Aborted:
+            return Ending("rolled back", "another command put the old routes back")
         return Ending("promoted", f"{self.stages.route} is now {self.stages.candidate}")
 
     def roll_back(self, cause: str) -> Ending:
         try:
-            self._switch(self.stages.original)
+            self._switch(self.stages.original, f"rolled back: {cause}")
         except _Holding as holding:
             cause += f"; the old routes are published, but {holding}"
         return Ending("rolled back", cause)
 
+    def _remaining(self, plan: Sequence[float], start: float) -> list[float]:
+        if start == DONE:
+            return []
+        if start == _ALL:  # the servers still have the old arm's counts, unless they were restarted
+            metrics = next(self._looks(["for the metrics"], self.patience))
+            self._baseline = Arm.of(metrics, self.stages.route, BEFORE)
+            if self._baseline.requests.total < self.judge.min_requests:
+                start = max(stage for stage in plan if stage < _ALL)
+                self.say(f"The old route's figures are gone, so going back to {_named(start)}")
+                return [start, _ALL]
+        return [start, *(later for later in plan if later > start)]
+
     def _try(self, stage: float) -> str | None:
         """Returns the breach, if there is one."""
         data = self.stages.at(stage)
-        self.say(f"At {_named(stage)}: revision {revision_of(data)}")
-        start, since = self._switch(data), time.monotonic()
-        waiting = ["for traffic"]
-        for metrics in self._looks(waiting, self.stage_seconds + self.patience):
-            evidence = self._evidence(metrics.since(start), stage)
-            if breach := self.judge.breach(evidence):
-                return breach
-            if other := metrics.revisions() - {revision_of(data)}:
-                waiting[0] = f"for a replica on revision {min(other) or 'none'}"
-            elif not self.judge.has_enough(evidence, needs_before=stage < _ALL):
-                waiting[0] = (
-                    f"at {_named(stage)} for {self.judge.min_requests} requests: {evidence}"
-                )
-            elif time.monotonic() < since + self.stage_seconds:
-                waiting[0] = f"out the time at {_named(stage)}: {evidence}"
-            else:
-                break
-        self.say(f"Passed: {evidence}")
-        self._before = evidence.before
-        return None
+        revision = revision_of(data)
+        self.say(f"At {_named(stage)}: revision {revision}")
+        start, since = self._switch(data, f"at {_named(stage)}"), time.monotonic()
+        waiting, is_checking = ["for traffic"], False
+        with checking(
+            self.check,
+            ROUTER_BLS_ROUTE=self.stages.route,
+            ROUTER_BLS_CANDIDATE=self.stages.candidate,
+            ROUTER_BLS_STEP="shadow" if stage == SHADOW else f"{stage:g}",
+            ROUTER_BLS_REVISION=revision,
+        ) as check:
+            for metrics in self._looks(waiting, self.stage_seconds + self.patience):
+                self._notice_abort(metrics)
+                evidence = self._evidence(metrics.since(start), stage)
+                breach, lacking = self.judge.verdict(evidence)
+                if other := metrics.revisions() - {revision}:
+                    lacking = f"a replica on revision {min(other) or 'none'}"
+                elif time.monotonic() < since + self.stage_seconds:
+                    lacking = lacking or "--step-seconds to pass"
+                elif is_checking:  # our own tests have passed, and now can only fail
+                    lacking = None
+                if check and not (breach or lacking):
+                    is_checking = True
+                    breach, lacking = check.verdict()
+                if breach or not lacking:
+                    break
+                waiting[0] = f"at {_named(stage)} for {lacking}: {evidence}"
+        self.say(f"{'Failed' if breach else 'Passed'}: {evidence}")
+        self._advise(evidence)
+        self._baseline += evidence.before
+        return breach
 
     def _evidence(self, gained: Metrics, stage: float) -> Evidence:
-        route, shadow = self.stages.route, self.stages.shadow_at(stage)
         arms = ("serve", "shadow") if stage == SHADOW else (BEFORE, CANDIDATE)
-        before, candidate = (Arm.of(gained, route, arm) for arm in arms)
-        rows = gained.by("outcome", "shadow_rows_total", split=shadow)
-        # With all the traffic, the candidate is held to what the old route did last.
-        return Evidence(
-            self._before if stage == _ALL else before, candidate, rows["agreed"], rows["differed"]
-        )
+        before, candidate = (Arm.of(gained, self.stages.route, arm) for arm in arms)
+        if stage == _ALL:
+            return Evidence(self._baseline, candidate, None)
+        return Evidence(before, candidate, *compared_at(gained, self.stages.shadow_at(stage)))
 
-    def _switch(self, data: bytes) -> Metrics:
-        self.publisher.publish(data)
+    def _advise(self, evidence: Evidence) -> None:
+        for key, advice in evidence.tally.advice(self.judge.min_agreement).items():
+            if key not in self._advised:
+                self._advised.add(key)
+                self.say(advice)
+
+    def _notice_abort(self, metrics: Metrics) -> None:
+        """A file that only a command publishes may not show it, but the replicas do."""
+        self.publisher.expect_no_edit()
+        if metrics.revisions() == {revision_of(self.stages.original)}:
+            raise Aborted
+
+    def _switch(self, data: bytes, step: str) -> Metrics:
+        self.publisher.publish(data, f"{self.stages.candidate} for {self.stages.route}, {step}")
         waiting = [f"for every replica to report revision {revision_of(data)}"]
-        looks = self._looks(waiting, self.patience)
-        return next(metrics for metrics in looks if metrics.revisions() == {revision_of(data)})
+        for metrics in self._looks(waiting, self.patience):
+            if metrics.revisions() == {revision_of(data)}:
+                break
+            self.publisher.expect_no_edit()
+        return metrics
 
     def _looks(self, waiting: list[str], seconds: float) -> Iterator[Metrics]:
         """Goes on until the caller stops, or raises. `waiting` says what for."""
@@ -101,6 +145,7 @@ class Rollout:
                 yield self.replicas.scrape()
                 cause = f"waiting {waiting[0]}"
             except Unavailable as error:
+                self.publisher.expect_no_edit()
                 cause = f"there are {error}"
             if time.monotonic() > started + seconds:
                 raise _Holding(cause)

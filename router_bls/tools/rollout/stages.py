@@ -7,13 +7,16 @@ comment stays, and taking that line out again gives the first file byte for byte
 import codecs
 import json
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 import yaml
 
 from router_bls.protocol.errors import SetupError, unknown
+from router_bls.routes.agreement.comparison import Chosen
+from router_bls.routes.agreement.measures import Measure
 from router_bls.routes.file.document import entries_of, text_of
 
 SHADOW, DONE = 0.0, -1.0
@@ -29,6 +32,8 @@ class Stages:
     candidate: str
     aside: str
     """The name under which the route's own entry is kept. Empty if it is the candidate already."""
+    compare: str = ""
+    """The shadow's `compare` setting, as JSON."""
 
     @classmethod
     def found_in(cls, data: bytes, route: str, candidate: str) -> tuple["Stages", float | None]:
@@ -52,13 +57,18 @@ class Stages:
         original = _spliced(
             data, ours.start_mark.index, theirs.end_mark.index, _written(text, ours)
         )
-        stages = cls(original, route, candidate, kept[1])
+        stages = cls(original, route, candidate, kept[1], _compare_in(routes[route]))
         if ours.start_mark.index > theirs.start_mark.index or stages.at(stage) != data:
             raise SetupError(
                 f"{route!r} is in a rollout of another candidate, or its line was edited: "
                 "finish that one, or put the route right by hand."
             )
         return stages, stage
+
+    def comparing(self, chosen: Chosen) -> "Stages":
+        """With these measures in its shadow. If there are none, it keeps those that it has."""
+        written = {output: _setting(measure) for output, measure in chosen.items()}
+        return replace(self, compare=json.dumps(written)) if chosen else self
 
     def at(self, stage: float) -> bytes:
         if not self.aside:
@@ -80,12 +90,27 @@ class Stages:
         if stage == DONE:
             return self.candidate
         # The old arm goes on being shadowed, so agreement is known at every share.
-        watched = f"{{serve: {self.aside}, shadow: {self.candidate}}}"
+        compare = f", compare: {self.compare}" if self.compare else ""
+        watched = f"{{serve: {self.aside}, shadow: {self.candidate}{compare}}}"
         if stage == SHADOW:
             return watched
         before = f"{BEFORE}: {{weight: {100 - stage:g}, route: {watched}}}"
         candidate = f"{CANDIDATE}: {{weight: {stage:g}, route: {self.candidate}}}"
         return f"{{split: {{{before}, {candidate}}}, salt: {self.aside}.{self.candidate}}}"
+
+
+def _compare_in(entry: Any) -> str:
+    with suppress(KeyError, TypeError):
+        shadow = entry["split"][BEFORE]["route"] if "split" in entry else entry
+        return json.dumps(shadow["compare"])
+    return ""
+
+
+def _setting(measure: Measure | None) -> object:
+    """With numbers as text, which is how they are read back."""
+    if measure is None:
+        return ""
+    return measure.name if measure.limit is None else {measure.name: repr(measure.limit)}
 
 
 def _routes_node(text: str) -> yaml.MappingNode:
