@@ -14,7 +14,7 @@ import numpy as np
 from router_bls.protocol.tensors import Array
 
 UNSOUND = math.log(10_000)
-"""At or above this, a test fails. It is high, since a rollout has many tests and some are fitted."""
+"""At or above this, a test fails. It is high, since a rollout has many tests."""
 SOUND = -math.log(10)
 """At or below this, it passes. An unsound one gets there once in 10, and must at every step."""
 
