@@ -47,7 +47,7 @@ class Router(Deferred):
         """Read the routes. A file with a mistake in it fails the load."""
         name, config = self.instance.model, self.instance.config
         self._single_row = self.instance.setting("rows") == "none"
-        self._routes = live_routes(self.instance.repository, name)
+        self._routes = live_routes(self.instance.repository, name, is_streaming=bool(self._streams))
         self._catalogue = Catalogue(self.instance.repository)
         transport = TritonTransport(
             self._catalogue, self._onward, _CONSUMED, single_row=self._single_row

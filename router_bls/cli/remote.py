@@ -23,7 +23,12 @@ class Remote:
                 for name in self._versions
             }
 
+    def versions(self, model: str) -> list[int]:
+        return sorted(map(int, self._versions.get(model, ())))
+
     def lacks(self, target: Model) -> str | None:
+        if target.url:  # which is on another server
+            return None
         if target.model not in self._versions:
             return f"not loaded at {self._url}: {unknown('model', target.model, self._versions)}"
         versions = self._versions[target.model]

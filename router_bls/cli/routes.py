@@ -132,16 +132,17 @@ def rollback(
         if listing:
             _list(history.entries(), as_json=as_json)
             return
-        entry = _find(history, to)
+        entry = _find(history, to, is_streaming=routes_file.is_streaming)
         table = routes_file.checked(entry.data, f"revision {entry.revision}")
         history.write("rollback", entry.data)
     routes_file.done(table, f"{routes_file.path}: back at revision {table.revision}")
 
 
-def _find(history: History, revision: str | None) -> Entry:
+def _find(history: History, revision: str | None, *, is_streaming: bool) -> Entry:
     if revision is None:
         for entry in history.undone():
-            if _loads(entry.data):  # a broken edit by hand is kept, but is no place to go back to
+            # A broken edit by hand is kept, but is no place to go back to.
+            if _loads(entry.data, is_streaming=is_streaming):
                 return entry
         raise SetupError(f"The history of {history.routes} has nothing earlier to restore.")
     entries = {entry.revision: entry for entry in history.entries()}
@@ -150,9 +151,9 @@ def _find(history: History, revision: str | None) -> Entry:
     return entries[revision]
 
 
-def _loads(data: bytes) -> bool:
+def _loads(data: bytes, *, is_streaming: bool) -> bool:
     try:
-        load(data)
+        load(data, streams=is_streaming)
     except RoutesError:
         return False
     return True

@@ -15,6 +15,7 @@ from router_bls.cli.common import (
 from router_bls.cli.remote import Remote
 from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.configs import streams
 from router_bls.routes.file.document import Mistake, RoutesError
 from router_bls.routes.file.router import Review, no_loop, review, warning_line
 from router_bls.routes.table import Table
@@ -56,6 +57,11 @@ class RoutesFile:
         self._as_json = as_json
         self._warnings: dict[str, Mistake] = {}
         self.remote = Remote(address) if address else None
+
+    @property
+    def is_streaming(self) -> bool:
+        configs = self.remote.configs if self.remote else self.repository.configs()
+        return streams(self.router, configs)
 
     def checked(self, data: bytes, source: object, *, strict: bool = False) -> Table:
         """Unless `strict`, routes that load are accepted, and their mistakes are warnings."""

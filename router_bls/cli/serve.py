@@ -28,6 +28,7 @@ from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
 from router_bls.protocol.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
 from router_bls.protocol.errors import SetupError, quoted
+from router_bls.routes.file.router import routes_warnings
 from router_bls.triton.fallbacks import recorded
 from router_bls.triton.repository import Repository
 from router_bls.weights.folder import weights_folder
@@ -100,6 +101,8 @@ def serve(
     settings.check()
     check_ocr(repository)
     settings = replace(settings, weights=ready_weights(repository, weights), more_flags=flags)
+    for warning in routes_warnings(repository, routes):
+        _relay(warning)
     stderr.print(f"Loading and warming up the models in {repository.folder}")
     with running(settings) as server:
         control, pid = Control(settings), server.process.pid

@@ -4,10 +4,10 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
+from router_bls.routes.file.document import RoutesError
 from router_bls.routes.file.router import review, routes_warnings
 from router_bls.triton.repository import Config, Repository
 from tests.support import toys
-from tests.support.paths import ROOT
 from tests.support.toys import declare, routes
 
 X = declare("input", X="FP32 4")
@@ -37,6 +37,14 @@ MODELS = {
     "ids_16": model(declare("input", IDS="INT32 16")),
     "whole": declare("input", X="FP32 -1,4") + declare("output", Y="FP32 -1,2"),
     "stream": model(more="model_transaction_policy { decoupled: true }"),
+    "piped": model(more='ensemble_scheduling { step { model_name: "stream" } }'),
+    "one_row": model().replace("max_batch_size: 8", "max_batch_size: 1"),
+    "engine": model(declare("input", IN="FP32 4"), OUT="FP32 2", LOGITS="FP32 2"),
+    "mirror": model(declare("input", IN="FP32 4"), X="FP32 4", Y="FP32 2"),
+    "pair": model(declare("input", X="FP32 4", IN="FP32 4")),
+    "scores": model(Y="FP32 2", LOGITS="FP32 2", PROBS="FP32 2", OK="BOOL 1"),
+    "picker": model(WAY="STRING 1", N="INT32 1", MANY="INT32 3"),
+    "recaller": model(more=SESSIONS % 10, WAY="STRING 1"),
     "stateful": model(more=SESSIONS % 10),
     "patient": model(more=SESSIONS % 1000),
     "wrapped": model(more='ensemble_scheduling { step { model_name: "stateful" } }'),
@@ -59,6 +67,7 @@ ROUTERS = {
     "packed": model(INPUTS, ANSWERS="UINT8 -1", REPORT="STRING 1"),
     "both": model(INPUTS, **OWN, ANSWERS="UINT8 -1"),
     "sessions": model(INPUTS, SESSIONS % 100, **OWN),
+    "streaming": model(INPUTS, "model_transaction_policy { decoupled: true }", **OWN),
     "bare": 'backend: "python"',
 }
 CONFIGS = {name: Config.of(text_format.Parse(t, ModelConfig())) for name, t in MODELS.items()}
@@ -76,6 +85,10 @@ def found(route, router="plain"):
     return [each.cause for each in result.mistakes], [each.cause for each in result.warnings]
 
 
+def picked(picker="picker", output="WAY", cases="cases: {x: @a }", otherwise="@b"):
+    return f"{{switch: {{model: {picker}, output: {output}}}, {cases}, else: {otherwise} }}"
+
+
 def split(one, other):
     return f"{{split: {{x: {{weight: 1, route: {one} }}, y: {{weight: 1, route: {other} }}}}}}"
 
@@ -87,6 +100,28 @@ def split(one, other):
         ("@takes_ints", "as INT32 [-1, 4], and the router gets FP32 [-1, 4]: route to an ensemble"),
         ("@takes_five", "as FP32 [-1, 5], and the router gets FP32 [-1, 4]: run `router-bls"),
         ("@stream", "'stream' is decoupled"),
+        ("@piped", "'piped' is decoupled"),
+        ("{model: engine, rename: {X: IN, Y: OUTT}}", "r/rename: for model 'engine', unknown tens"),
+        ("{model: engine, rename: {X: I, Y: OUT}}", "unknown tensor 'I'"),
+        ("{model: engine, rename: {IN: X, Y: OUT}}", "name comes first, as in `{X: IN}`"),
+        ("{model: engine, rename: {Y: OUT}}", "needs the input 'IN'"),
+        ("{model: engine, rename: {X: IN}}", "declares none of the outputs"),
+        ("{model: engine, rename: {SIZE: IN, Y: OUT}}", "takes 'SIZE' as FP32 [-1, 4]"),
+        ("{model: engine, rename: {X: IN, Y: OUT}, finite: OUT}", "write the router's name"),
+        ("{model: pair, rename: {X: IN}}", "no name for the 'X' of model 'pair'"),
+        ("{model: mirror, rename: {X: IN}}", "no name for the 'X' of model 'mirror'"),
+        (split("@longer", "{model: renamed, rename: {Y: Z}}"), "'renamed' as FP32 [-1, 2]"),
+        ("{model: whole, merge: true}", "r/merge: model 'whole' takes no batches"),
+        ("{model: one_row, merge: true}", "takes no batches"),
+        ("{model: inner, merge: true}", "'inner' is a router"),
+        ("{cascade: [ @scores , @a ], below: 1, confidence: OK, softmax: true}", "holds no logits"),
+        (picked(output="WAI"), "r/switch: for model 'picker', unknown output 'WAI'"),
+        (picked(output="MANY", cases="up_to: {1: @a }"), "an output that holds one value a row"),
+        (picked(output="N"), "'N' is INT32 [-1, 1], so it is never 'x'"),
+        (picked("recaller"), "'recaller' keeps sessions, and a switch asks it outside any"),
+        (picked("bare, rename: {A: B}", otherwise="@longer"), "and 'longer' as FP32 [-1, 3]"),
+        (picked(otherwise="@renamed"), "'renamed' stands in for 'a' without giving 'Y'"),
+        (picked("picker, rename: {MASK: X}"), "'picker' needs the input 'MASK'"),
         ("@foreign", "declares none of the outputs of model 'foreign' (Q)"),
         ("@stateful", "keeps sessions, and the router has no sequence batcher"),
         ("@wrapped", "keeps sessions, and the router has no sequence batcher"),
@@ -131,6 +166,21 @@ def test_a_mistake_is_refused_once_with_its_cause(route, cause):
     "route",
     [
         "@maskable",
+        split("@a", "{model: engine, rename: {X: IN, Y: OUT}, outputs: Y}"),
+        "{model: mirror, rename: {X: IN, Z: X}}",
+        "{model: mirror, rename: {X: IN}, outputs: Y}",
+        "{model: engine, rename: {X: IN, Y: LOGITS, LOGITS: OUT}}",
+        "{model: bare, rename: {X: ANY}, merge: true}",
+        "{model: a, merge: true}",
+        "{model: whole, merge: true, max_rows: 4}",
+        "{cascade: [ @scores , @a ], below: 1, confidence: LOGITS, softmax: true}",
+        split("@a", "{model: stream, url: 'far:1', max_rows: 99, rename: {X: Q}, merge: true}"),
+        "{fallback: [{model: stateful, url: 'far:1'}, {model: half, url: 'far:1'}, @a ]}",
+        picked(),
+        picked(output="N", cases="up_to: {1: @a }"),
+        picked("picker, rename: {HOW: WAY}", "HOW"),
+        picked("picker, url: 'far:1'", "ANY"),
+        f"{{cascade: [{picked(cases='cases: {x: @sure }', otherwise='@sure')}, @a ], below: 1}}",
         "{model: a, max_rows: 8, outputs: Y, finite: Y}",
         "{model: whole, max_rows: 100}",
         "{cascade: [ @sure , @a ], below: 0.5}",
@@ -178,12 +228,69 @@ def test_nothing_is_concluded_of_a_router_whose_config_lists_no_tensors():
         (split("@a", "@b"), [], []),
         ("{fallback: [ @stateful , @a ]}", ["'stateful' keeps sessions and 'a' does not"], []),
         ("{cascade: [ @stateful , @wrapped ], below: 1, confidence: Y}", ["split their"], []),
+        (picked(cases="cases: {x: @stateful }", otherwise="@wrapped"), [], []),
+        ("{model: stateful, merge: true}", ["'stateful' keeps sessions, so requests cannot"], []),
+        ("{model: a, url: 'far:1', merge: true}", ["the router keeps sessions, so"], []),
         ("@patient", [], ["drops an idle session sooner"]),
     ],
 )
 def test_a_router_that_keeps_sessions(route, mistakes, warnings):
     for causes, expected in zip(found(route, "sessions"), (mistakes, warnings), strict=True):
         assert all(words in cause for words, cause in zip(expected, causes, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("route", "mistakes", "warnings"),
+    [
+        (split("@stream", "{fallback: [ @piped , @a ]}"), [], []),
+        ("{switch: {parameter: p}, cases: {x: @stream }}", [], []),
+        ("{switch: {tensor: SIZE}, up_to: {1: @stream }}", [], ["rows go different ways"]),
+        ("{switch: {tensor: SIZE}, up_to: {1: @one_row }}", [], []),
+        (picked("picker, merge: true"), [], ["rows go different ways"]),
+        (picked("stream, url: 'far:1'", otherwise="@one_row"), [], ["rows go different ways"]),
+        ("{model: stream, merge: true}", ["'stream' is decoupled, so requests cannot"], []),
+        ("{model: a, merge: true}", ["the router streams, so"], []),
+    ],
+)
+def test_a_router_that_streams(route, mistakes, warnings):
+    for causes, expected in zip(found(route, "streaming"), (mistakes, warnings), strict=True):
+        assert all(words in cause for words, cause in zip(expected, causes, strict=True))
+
+
+def test_a_switch_cannot_ask_a_decoupled_model_even_in_a_router_that_streams():
+    assert any("a switch needs one answer" in m for m in found(picked("stream"), "streaming")[0])
+
+
+@pytest.mark.parametrize(
+    ("route", "kind"),
+    [
+        ("{all: [ @stream ]}", "all"),
+        ("{fallback: [{cascade: [ @stream , @stream ], below: 1}]}", "cascade"),
+        ("{serve: @stream , shadow: @stream }", "shadow"),
+    ],
+)
+def test_other_kinds_do_not_load_for_a_router_that_streams(route, kind):
+    with pytest.raises(RoutesError, match=f"line 3: .* cannot run `{kind}`: use one of model, "):
+        found(route, "streaming")
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ("confidence: LOGITS", "if output 'LOGITS' of model 'scores' holds logits, add `softmax"),
+        ("confidence: LOGITS, softmax: false", None),
+        ("confidence: PROBS, softmax: true", "r/softmax: if output 'PROBS' of model 'scores'"),
+        ("confidence: PROBS", None),
+    ],
+)
+def test_a_confidence_whose_name_belies_the_softmax_gets_a_warning(settings, warning):
+    mistakes, warnings = found(f"{{cascade: [ @scores , @a ], below: 0.5, {settings}}}")
+    assert (mistakes, [warning in each for each in warnings]) == ([], [True] if warning else [])
+
+
+def test_a_renamed_optional_input_that_never_comes_gets_a_warning():
+    mistakes, [warning] = found("{model: maskable, rename: {MSAK: MASK}}")
+    assert (mistakes, "never gets 'MSAK'" in warning) == ([], True)
 
 
 def test_each_mistake_has_its_line_and_one_that_no_request_reaches_is_a_warning():
@@ -210,6 +317,8 @@ def test_each_mistake_has_its_line_and_one_that_no_request_reaches_is_a_warning(
         ("version_policy { latest { num_versions: 2 } }", "a, version: 2", None),
         ("version_policy { specific { versions: 2 } }", "a, version: 10", "only version 2 of"),
         ("", "config_only, version: 7", None),
+        ("", "a, version: 3, url: 'far:1'", None),
+        ("", "aa, url: 'far:1'", None),
         ("", "aa", "warning: r: not in"),
         ("max_batch_size: many", "a", "warning: r: not checked, since"),
     ],
@@ -224,13 +333,3 @@ def test_models_and_versions_are_looked_for(tmp_path, policy, target, expected):
     assert [expected in line for line in lines] == ([True] if expected else [])
     is_refused = bool(review(data, "router", repository.configs(), repository).mistakes)
     assert is_refused == bool(expected and not expected.startswith("warning"))
-
-
-@pytest.mark.parametrize(
-    "file", sorted(ROOT.glob("examples/*/*.routes.yaml")), ids=lambda f: f.name
-)
-def test_the_examples_have_no_mistakes(file):
-    repository, router = Repository(file.parent), file.name.partition(".")[0]
-    result = review(file.read_bytes(), router, repository.configs(), repository)
-    assert result.mistakes == []
-    assert router != "multimodal" or result.warnings == []

@@ -71,7 +71,7 @@ def _side_by_side(route: Route) -> Iterator[list[list[Model]]]:
 
 
 def _check_outputs(route: Route, arms: Sequence[_Arm], configs: Configs) -> Iterator[Finding]:
-    is_chosen = isinstance(route, Switch) and not route.subject.tensor  # by the caller
+    is_chosen = isinstance(route, Switch) and not divides_rows(route)  # by the caller
     for clash in _clashes(arms, configs.outputs, Tensor.is_like if is_chosen else Tensor.fits):
         if clash.ours.name in configs.declared:
             cure = "leave it out of their `outputs`, or route to an ensemble that converts it"
@@ -92,7 +92,7 @@ def _misnamed(route: Route, arms: Sequence[_Arm], configs: Configs) -> Iterator[
             yield (
                 f"model {model.model!r} stands in for {first[0].model!r} without giving "
                 f"{listed(map(repr, missing))} (it gives: {listed(configs.outputs(model))}): "
-                "route to an ensemble that gives the same names or, if callers can do without, "
+                "give them the same names with `rename` or, if callers can do without, "
                 f"list them in the `optional_outputs` of {first[0].model!r}"
             )
     names = {frozenset(_by_name(arm, configs.outputs)): arm[0] for arm in arms if arm}
@@ -100,7 +100,7 @@ def _misnamed(route: Route, arms: Sequence[_Arm], configs: Configs) -> Iterator[
         if ours.isdisjoint(theirs):
             yield (
                 f"models {names[ours].model!r} and {names[theirs].model!r} have no output in "
-                "common: route to an ensemble that gives the same names"
+                "common: give them the same names with `rename`"
             )
 
 

@@ -1,7 +1,8 @@
 """What the configs say of a router and of the models in its routes.
 
 A config may be absent, or leave its tensors for Triton to fill in. Such tensors count as none here,
-and nothing may be concluded from their absence.
+and nothing may be concluded from their absence. The same goes for a model on another server,
+whatever a model of that name is like on this one.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from router_bls.routes.kinds.cascade import Cascade
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.kinds.reference import Reference
 from router_bls.routes.kinds.switch import Switch
+from router_bls.routes.renaming import inverse, renamed
 from router_bls.routes.route import Route
 from router_bls.routes.table import Table
 from router_bls.triton.repository import Config
@@ -33,6 +35,7 @@ class Configs:
         inputs, self.declared = self._sides.get(router, ({}, {}))
         self.received = _reshaped(inputs, self.router) if self.router else inputs
         """The router's inputs, as it passes them on."""
+        self.router_streams = streams(router, configs)
 
     @property
     def is_packed_only(self) -> bool:
@@ -45,14 +48,24 @@ class Configs:
         return rows is not None and rows.string_value == "none"
 
     def config(self, target: Model) -> Config | None:
-        return self._configs.get(target.model)
+        return None if target.url else self._configs.get(target.model)
+
+    def own_tensors(self, target: Model) -> tuple[Named, Named]:
+        """Its inputs and outputs by its own names. Everywhere else they go by the router's."""
+        return ({}, {}) if target.url else self._sides.get(target.model, ({}, {}))
+
+    def misnamed(self, target: Model) -> list[str]:
+        """The router's names that `rename` gives to tensors which the model lacks."""
+        inputs, outputs = self.own_tensors(target)
+        pairs = target.rename.items() if inputs and outputs else ()
+        return [ours for ours, theirs in pairs if theirs not in inputs and theirs not in outputs]
 
     def inputs(self, target: Model) -> Named:
-        return self._sides.get(target.model, ({}, {}))[0]
+        return self._in_our_names(target, self.own_tensors(target)[0])
 
     def offered(self, target: Model) -> Named:
         """Every output that the model has."""
-        return self._sides.get(target.model, ({}, {}))[1]
+        return self._in_our_names(target, self.own_tensors(target)[1])
 
     def outputs(self, target: Model) -> Named:
         """Those that the route asks for, less another router's own two."""
@@ -67,7 +80,24 @@ class Configs:
         return self.outputs(target).keys() - target.optional_outputs
 
     def idle_microseconds(self, target: Model) -> int | None:
-        return idle_microseconds(target.model, self._configs)
+        return None if target.url else idle_microseconds(target.model, self._configs)
+
+    def streams(self, target: Model) -> bool:
+        return not target.url and streams(target.model, self._configs)
+
+    def _in_our_names(self, target: Model, tensors: Named) -> Named:
+        if not target.rename:
+            return tensors
+        if self.misnamed(target):  # one mistake, from which no others are to follow
+            return {}
+        names = renamed(tensors, inverse(target.rename))
+        return {ours: replace(tensors[theirs], name=ours) for theirs, ours in names.items()}
+
+
+def streams(model: str, configs: Mapping[str, Config]) -> bool:
+    """Whether a model is decoupled. An ensemble is if a step is, whatever its file says."""
+    known = (configs[name] for name in _members(model, configs) if name in configs)
+    return any(config.proto.model_transaction_policy.decoupled for config in known)
 
 
 def idle_microseconds(model: str, configs: Mapping[str, Config]) -> int | None:
@@ -75,10 +105,7 @@ def idle_microseconds(model: str, configs: Mapping[str, Config]) -> int | None:
 
     Zero: it keeps none. None: the configs do not show.
     """
-    names = [model]
-    for name in names:
-        steps = configs[name].proto.ensemble_scheduling.step if name in configs else ()
-        names += {step.model_name for step in steps} - set(names)
+    names = _members(model, configs)
     known = [configs[name] for name in names if name in configs]
     is_whole = len(known) == len(names) and all(config.outputs for config in known)
     longest = max((config.idle_microseconds for config in known), default=0)
@@ -102,6 +129,13 @@ def models_in(routes: Iterable[Route]) -> list[Model]:
     return [route for route in routes if isinstance(route, Model)]
 
 
+def answering(routes: Iterable[Route]) -> list[Model]:
+    """The models among these routes, less those that a switch asks which way to go."""
+    routes = list(routes)
+    pickers = {picker.name for route in routes for picker in route.consulted()}
+    return [model for model in models_in(routes) if model.name not in pickers]
+
+
 def layers(route: Route) -> list[list[Model]]:
     """For each of the answers that a route gives for a row, the models that it may come from."""
     if isinstance(route, Model):
@@ -117,7 +151,18 @@ def layers(route: Route) -> list[list[Model]]:
 
 def divides_rows(route: Route) -> bool:
     """Whether the rows of one request may get their answers from different branches."""
-    return isinstance(route, Cascade) or (isinstance(route, Switch) and bool(route.subject.tensor))
+    if isinstance(route, Switch):
+        return bool(route.subject.tensor or route.subject.picker)
+    return isinstance(route, Cascade)
+
+
+def _members(model: str, configs: Mapping[str, Config]) -> list[str]:
+    """The model and, if it is an ensemble, all of its steps."""
+    names = [model]
+    for name in names:
+        steps = configs[name].proto.ensemble_scheduling.step if name in configs else ()
+        names += {step.model_name for step in steps} - set(names)
+    return names
 
 
 def _sides(model: str, config: Config) -> tuple[Named, Named]:

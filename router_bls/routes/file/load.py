@@ -13,8 +13,11 @@ from router_bls.protocol.errors import quoted, unknown
 from router_bls.protocol.limits import limits
 from router_bls.routes.file.document import Block, Document, Location, Mistake, RoutesError
 from router_bls.routes.kinds import KINDS
+from router_bls.routes.kinds.fallback import Fallback
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.kinds.reference import Reference
+from router_bls.routes.kinds.split import Split
+from router_bls.routes.kinds.switch import Switch
 from router_bls.routes.route import Nested, Route
 from router_bls.routes.settings import NAME, Settings, UnknownSetting
 from router_bls.routes.table import Table
@@ -25,7 +28,8 @@ TargetCheck = Callable[[Model], str | None]
 Locator = Callable[[Route, str, str], Mistake]
 """From a route, one of its settings or "", and a cause."""
 
-_NAME = re.compile(r"\w[\w.-]*")
+_NAME = re.compile(r"\w[\w.-]*(:\w[\w.-]*)*")
+_STREAMING = (Model, Split, Switch, Fallback)  # each leaves a request with one model at a time
 _MAX_REACH = 1000  # names can multiply a small file into a great many calls
 
 
@@ -33,13 +37,16 @@ def revision_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:8]
 
 
-def load(data: bytes, *checks: TargetCheck) -> Table:
-    return _Loader(Document(data), checks).table(revision_of(data))
+def load(data: bytes, *checks: TargetCheck, streams: bool = False) -> Table:
+    """`streams`: the routes are for a streaming router."""
+    return _Loader(Document(data), checks, streams=streams).table(revision_of(data))
 
 
-def load_with_lines(data: bytes, *checks: TargetCheck) -> tuple[Table, Locator]:
+def load_with_lines(
+    data: bytes, *checks: TargetCheck, streams: bool = False
+) -> tuple[Table, Locator]:
     """For checks of the whole table, whose mistakes need their lines too."""
-    loader = _Loader(Document(data), checks)
+    loader = _Loader(Document(data), checks, streams=streams)
     return loader.table(revision_of(data)), loader.mistake_in
 
 
@@ -50,9 +57,12 @@ class _File(Settings, frozen=True):
 
 
 class _Loader:
-    def __init__(self, document: Document, checks: tuple[TargetCheck, ...]) -> None:
+    def __init__(
+        self, document: Document, checks: tuple[TargetCheck, ...], *, streams: bool
+    ) -> None:
         self._document = document
         self._checks = checks
+        self._streams = streams
         self._routes: dict[str, Route] = {}
         self._locations: dict[str, Location] = {}
         root = document.root
@@ -81,6 +91,11 @@ class _Loader:
             keys = ", ".join(kind.key for kind in KINDS)
             found = f"; this has {', '.join(value)}" if isinstance(value, Block) and value else ""
             raise ValueError(f"a route is a name, or has exactly one of {keys}{found}")
+        if self._streams and kinds[0] not in _STREAMING:
+            raise ValueError(
+                f"the router streams one model's responses, so it cannot run `{kinds[0].key}`: "
+                f"use one of {', '.join(kind.key for kind in _STREAMING)}"
+            )
         name = "/".join(map(str, value.location[1:]))
         self._locations[name] = value.location
         route = kinds[0].model_validate({**value, NAME: name}, context=self)
@@ -98,7 +113,7 @@ class _Loader:
     def _misnamed(self) -> Iterator[Mistake]:
         for name in self._names:
             if not _NAME.fullmatch(name):
-                cause = "a name may hold only letters, digits, `_`, `-` and `.`"
+                cause = "a name may hold only letters, digits, `_`, `-`, `.` and, between them, `:`"
                 yield self._mistake(("routes", name), cause)
         root = self._document.root
         default = root.get("default") if isinstance(root, dict) else None

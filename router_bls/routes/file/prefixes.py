@@ -2,12 +2,16 @@
 
 At run time an answer takes its route's name as a prefix if the config declares it, and otherwise
 its model's. Two answers share a prefix only if all their rows are from one model and version.
+A streaming router gives one answer, and so has no prefixes.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
-from router_bls.routes.file.configs import Configs, divides_rows, layers, models_in, written
+from router_bls.protocol.packing import ANSWERS
+from router_bls.protocol.report import REPORT
+from router_bls.routes.file.configs import Configs, Named, answering, divides_rows, layers, written
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.outputs import numbered, prefixed
 from router_bls.routes.route import Route
@@ -27,6 +31,18 @@ def prefixes_in(names: Collection[str], among: Iterable[str]) -> set[str]:
     }
 
 
+def expected_of(model: Model, configs: Configs, declared: Named) -> Named:
+    """A model's outputs. One on another server is taken to give those that the router declares."""
+    if not model.url:
+        return configs.outputs(model)
+    return {
+        name: replace(tensor, labels="")
+        for name, tensor in declared.items()
+        if name in (model.outputs or declared)
+        and not (name in (REPORT, ANSWERS) or prefixes_in(declared, [name]))
+    }
+
+
 def own_prefixes(name: str, route: Route) -> Prefixes:
     """The route's name or, if it gives several answers, a number for each."""
     if route.width == 1:
@@ -37,7 +53,7 @@ def own_prefixes(name: str, route: Route) -> Prefixes:
 def wanted_prefixes(table: Table, configs: Configs) -> Prefixes:
     """Each model's, and those of the routes that their models' names do not serve."""
     declared = prefixes_in(configs.declared, configs.declared)
-    if not (declared or _gives_several(table)):
+    if configs.router_streams or not (declared or _gives_several(table)):
         return {}
     entries = {name: table.routes[name] for name in table.entries}
     apart = {
@@ -48,8 +64,10 @@ def wanted_prefixes(table: Table, configs: Configs) -> Prefixes:
     }
     apart |= _ambiguous(table, apart)
     wanted: Prefixes = defaultdict(list)
-    for model in models_in(written(table)):
-        wanted[model.model].append(model)
+    needless = _served_apart(table, declared) - declared
+    for model in answering(written(table)):
+        if not (model.url or model.model in needless):
+            wanted[model.model].append(model)
     for name, route in entries.items():
         if name in wanted or name in declared:  # an answer that is alone takes its route's name
             wanted[name] += _serving(route)
@@ -61,7 +79,7 @@ def wanted_prefixes(table: Table, configs: Configs) -> Prefixes:
 
 def unserved(table: Table, configs: Configs) -> list[str]:
     """The routes whose answers, in some choice, may lack outputs in the config as it is."""
-    if not _gives_several(table):
+    if configs.router_streams or not _gives_several(table):
         return []
 
     def are_declared(prefixes: Prefixes) -> bool:
@@ -69,7 +87,7 @@ def unserved(table: Table, configs: Configs) -> list[str]:
             prefixed(prefix, output) in configs.declared
             for prefix, models in prefixes.items()
             for model in models
-            for output in configs.outputs(model)
+            for output in expected_of(model, configs, configs.declared)
             if output in configs.declared or not configs.declared.keys() & configs.outputs(model)
         )
 
@@ -86,10 +104,20 @@ def unserved(table: Table, configs: Configs) -> list[str]:
     return [name for name in table.entries if not is_served(name)]
 
 
+def _served_apart(table: Table, declared: set[str]) -> set[str]:
+    """The models that answer only in routes which already have prefixes of their own."""
+    apart: set[str] = set()
+    others: set[str] = set()
+    for name in table.entries:
+        has_own = declared.issuperset(own_prefixes(name, table.routes[name]))
+        (apart if has_own else others).update(m.model for m in _serving(table.routes[name]))
+    return apart - others
+
+
 def _ambiguous(table: Table, apart: Collection[str]) -> set[str]:
     """The routes that cannot count on their models' names, when those `apart` have their own."""
     entries = {name: table.routes[name] for name in table.entries}
-    mixed = {name for name, route in entries.items() if _mixes_versions(route)}
+    mixed = {name for name, route in entries.items() if _mixes_versions(route) or _is_far(route)}
     plain = {name: _serving(entries[name]) for name in entries.keys() - mixed - set(apart)}
     claims: Prefixes = defaultdict(list)
     for models in plain.values():
@@ -114,9 +142,14 @@ def _mixes_versions(route: Route) -> bool:
     return any(divides_rows(each) and len(_versions(_serving(each))) > 1 for each in below)
 
 
+def _is_far(route: Route) -> bool:
+    """A model on another server must not answer under the name of one on this server."""
+    return any(model.url for model in _serving(route))
+
+
 def _serving(route: Route) -> list[Model]:
-    return models_in(route.walk(shadows=False))
+    return answering(route.walk(shadows=False))
 
 
 def _versions(models: Iterable[Model]) -> set[tuple[str, int | None]]:
-    return {(model.model, model.version) for model in models}
+    return {(model.id, model.version) for model in models}

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from router_bls.protocol.errors import listed, unknown
+from router_bls.protocol.errors import unknown
 from router_bls.routes.file.arms import Finding
-from router_bls.routes.file.configs import Configs, models_in, written
+from router_bls.routes.file.configs import Configs, models_in, streams, written
 from router_bls.routes.file.document import Mistake
 from router_bls.routes.file.live import LiveRoutes, read_routes
 from router_bls.routes.file.load import TargetCheck, load, load_with_lines
 from router_bls.routes.file.tensors import check_tensors
+from router_bls.routes.file.versions import why_unserved
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.table import Table
 from router_bls.triton.repository import CONFIG, Config, Repository, leading_to
@@ -28,9 +29,20 @@ class Review(NamedTuple):
         return Review(self.table, [], sorted(self.mistakes + self.warnings))
 
 
-def live_routes(repository: Repository, router: str, override: Path | None = None) -> LiveRoutes:
-    path = repository.routes_file(router, override)
-    return LiveRoutes(path, lambda data: load(data, no_loop(router, repository.configs())))
+def live_routes(
+    repository: Repository,
+    router: str,
+    override: Path | None = None,
+    *,
+    is_streaming: bool | None = None,
+) -> LiveRoutes:
+    """A loaded router says whether it streams, since its config on disk may be newer."""
+    if is_streaming is None:
+        is_streaming = streams(router, repository.configs())
+    return LiveRoutes(
+        repository.routes_file(router, override),
+        lambda data: load(data, no_loop(router, repository.configs()), streams=is_streaming),
+    )
 
 
 def routes_warnings(repository: Repository, override: Path | None = None) -> list[str]:
@@ -55,8 +67,9 @@ def review(
     *checks: TargetCheck,
 ) -> Review:
     """With a repository, the models and their versions are looked for in it too."""
-    table, locate = load_with_lines(data, no_loop(router, configs), *checks)
-    findings = list(check_tensors(table, Configs(router, configs)))
+    known, loops = Configs(router, configs), no_loop(router, configs)
+    table, locate = load_with_lines(data, loops, *checks, streams=known.router_streams)
+    findings = list(check_tensors(table, known))
     if repository:
         findings += _check_folders(table, repository)
     # A route that is kept aside, as after a rollout, harms nobody until another one names it.
@@ -83,7 +96,7 @@ def no_loop(router: str, configs: Mapping[str, Config]) -> TargetCheck:
 
 def _check_folders(table: Table, repository: Repository) -> Iterator[Finding]:
     models = {path.name for path in repository.folder.glob("[!.]*") if path.is_dir()}
-    for target in models_in(written(table)):
+    for target in (model for model in models_in(written(table)) if not model.url):
         name, folder = target.model, repository.folder / target.model
         if name not in models:
             yield Finding(
@@ -95,29 +108,5 @@ def _check_folders(table: Table, repository: Repository) -> Iterator[Finding]:
         elif (config := repository.config(name)) is None and (folder / CONFIG).exists():
             cause = f"not checked, since {folder / CONFIG} cannot be read: {repository.fault(name)}"
             yield Finding(target, cause, is_warning=True)
-        elif target.version is not None and (cause := _unloaded(target.version, folder, config)):
+        elif target.version is not None and (cause := why_unserved(target.version, folder, config)):
             yield Finding(target, cause, "version")
-
-
-def _unloaded(version: int, folder: Path, config: Config | None) -> str:
-    """Why Triton would not load it. A model with no versions at all may get them elsewhere."""
-    present = sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
-    if present and version not in present:
-        return (
-            f"{folder} has no version {version}: add it, or pin one of {listed(map(str, present))}"
-        )
-    if not (present and config):
-        return ""
-    policy = config.proto.version_policy
-    if policy.HasField("specific"):
-        loaded = list(policy.specific.versions)
-    else:
-        loaded = (
-            present if policy.HasField("all") else present[-(policy.latest.num_versions or 1) :]
-        )
-    if version in loaded:
-        return ""
-    return (
-        f"Triton loads only version {listed(map(str, loaded))} of {folder.name!r}: "
-        "put `version_policy { all { } }` in its config.pbtxt"
-    )
