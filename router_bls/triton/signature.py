@@ -17,6 +17,8 @@ class Tensor:
     optional: bool = False
     format: str = ""
     labels: str = ""
+    ragged: bool = False
+    """Whether requests may share a batch though this input's shapes differ."""
 
     def __str__(self) -> str:
         return f"{self.data_type.removeprefix('TYPE_')} {list(self.shape)}"
@@ -36,6 +38,10 @@ class Tensor:
         pairs = zip(self.shape, other.shape, strict=True)
         return replace(self, shape=tuple(ours if ours == theirs else -1 for ours, theirs in pairs))
 
+    def made_ragged(self) -> "Tensor":
+        """For a router's batcher, which would otherwise end a batch at each change of shape."""
+        return replace(self, ragged=self.ragged or -1 in self.shape[1:])
+
     def dims(self, *, batching: bool) -> tuple[int, ...]:
         """As a config has them: without the batch dimension, and never empty."""
         return (self.shape[1:] if batching else self.shape) or (1,)
@@ -45,6 +51,8 @@ class Tensor:
         fields = [f"name: {text(self.name)} data_type: {self.data_type} dims: [ {dims} ]"]
         if self.optional:
             fields.append("optional: true")
+        if self.ragged and batching:
+            fields.append("allow_ragged_batch: true")
         if self.format:
             fields.append(f"format: {self.format}")
         if self.labels:
@@ -71,6 +79,7 @@ class Signature:
             replace(
                 tensor(each),
                 optional=each.optional,
+                ragged=each.allow_ragged_batch,
                 format=ModelInput.Format.Name(each.format) if each.format else "",
             )
             for each in config.input

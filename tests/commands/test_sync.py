@@ -166,6 +166,42 @@ def test_a_router_that_gives_only_answers_gains_only_inputs(folder):
     assert (folder / "packed" / "config.pbtxt").read_text() == toys.ROUTER % 1
 
 
+def test_a_renamed_model_a_picker_and_a_model_elsewhere_add_only_what_callers_can_get(folder):
+    engine = declare("input", IN="INT32 1", EXTRA="INT32 -1") + declare("output", OUT="FP32 2")
+    toys.add_code(folder, "engine", f"max_batch_size: 4\n{engine}", "")
+    picker = declare("input", TOPIC="STRING 1") + declare("output", WAY="STRING 1")
+    toys.add_code(folder, "picker", f"max_batch_size: 4\n{picker}", "")
+    named = {
+        "pets": "{model: pets}",
+        "engine": "{model: engine, rename: {X: IN, MORE: EXTRA, P: OUT}}",
+        "far": "{model: wild, url: '127.0.0.1:23000'}",
+        "smart": "{switch: {model: picker, output: WAY}, cases: {x: engine}, else: pets}",
+    }
+    [note] = sync(folder, **named)["notes"]
+    assert "on another server ('wild')" in note
+    inputs, outputs = (tensors(folder, "r", side) for side in ("input", "output"))
+    assert {n: each.allow_ragged_batch for n, each in inputs.items()} == {
+        "X": False,
+        "MORE": True,
+        "TOPIC": False,
+    }
+    assert list(outputs) == ["P", "pets.P", "farm.P", "REPORT", "engine.P", "far.P", "smart.P"]
+    assert (outputs["P"].dims, outputs["far.P"].dims, outputs["far.P"].label_filename) == (
+        [2],
+        [2],
+        "",
+    )
+    assert sync(folder)["changes"] == {}
+    assert run("routes", "check", folder / "r.routes.yaml").stderr == ""
+
+
+def test_a_widened_input_lets_requests_of_any_shape_share_a_batch(folder):
+    toys.add_code(folder, "wide", f"max_batch_size: 4\n{declare('input', X='INT32 5')}{P}", "")
+    result = sync(folder, pets="{model: pets}", wide="{model: wide}")
+    x = tensors(folder, "r", "input")["X"]
+    assert (x.dims, x.allow_ragged_batch, result["notes"]) == ([-1], True, [])
+
+
 def test_a_router_of_one_route_that_has_its_outputs_is_left_alone(tmp_path):
     folder = shutil.copytree(ROOT / "examples" / "images", tmp_path / "images")
     assert sync(folder, "multimodal")["changes"] == {}

@@ -56,8 +56,12 @@ class Edit:
 
     def declare(self, side: Side, tensor: Tensor) -> None:
         """Add a tensor, or give one that is there these dims."""
-        declared, entry = self.side(side), tensor.pbtxt(batching=self._batching)
-        if (old := declared.get(tensor.name)) is None:
+        declared = self.side(side)
+        old = declared.get(tensor.name)
+        if side == "input" and old != tensor and self._proto.HasField("dynamic_batching"):
+            tensor = tensor.made_ragged()
+        entry = tensor.pbtxt(batching=self._batching)
+        if old is None:
             text_format.Merge(f"{side} {entry}", self._proto)
             self.added[side].append(tensor.name)
             kind = f"optional {side}" if tensor.optional else side
@@ -67,6 +71,8 @@ class Edit:
             if field.HasField("reshape"):  # which would no longer match the dims
                 return
             field.dims[:] = tensor.dims(batching=self._batching)
+            if tensor.ragged and self._batching:
+                field.allow_ragged_batch = True
             self._replace(side, old.pbtxt(batching=self._batching), entry)
             self.widened[side].append(tensor.name)
             self.changes.append(f"widened {side} {tensor.name!r} from {old} to {tensor}")

@@ -27,20 +27,25 @@ def draft_fusion(name: str, router: Signature, scores: str, *, logits: bool) -> 
     return Draft(signature, python_model(name, config, "FuseClasses"))
 
 
-def draft_pipeline(name: str, stages: Sequence[Signature], router: str) -> Files:
+def draft_pipeline(
+    name: str, stages: Sequence[Signature], router: str, *, streams: bool = False
+) -> Files:
     """The caller gets every output that no later stage takes, less the router's if one follows it.
 
     An ensemble waits for each tensor that it names, so a stage must list only those that it
-    always gives.
+    always gives. Where the router `streams`, Triton joins no earlier tensor to its responses.
     """
     wires = [_Wire("", tensor) for tensor in stages[0].inputs]
     taken: dict[str, list[_Wire]] = {}
+    ended = 0  # the wires before this one reach no further
     for stage in stages:
-        taken[stage.model] = list(_feeding(stage, wires))
+        taken[stage.model] = list(_feeding(stage, wires[ended:]))
+        if streams and stage.model == router:
+            ended = len(wires)
         wires += [_Wire(stage.model, tensor) for tensor in stage.outputs]
     inner = {wire for each in taken.values() for wire in each}
     hidden = "" if stages[-1].model == router else router
-    results = [wire for wire in wires if wire not in inner and wire.maker not in ("", hidden)]
+    results = [w for w in wires[ended:] if w not in inner and w.maker not in ("", hidden)]
     names: dict[_Wire, str] = {}
     for wire in [*wires[: len(stages[0].inputs)], *reversed(results), *wires]:
         if wire not in names and (wire in inner or wire in results):

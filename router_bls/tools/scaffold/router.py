@@ -8,6 +8,7 @@ from router_bls.protocol.errors import SetupError
 from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.report import REPORT
 from router_bls.routes.kinds.model import Model
+from router_bls.routes.model_info import info_of
 from router_bls.routes.outputs import default_of, prefixed
 from router_bls.tools.scaffold.files import Files, python_model
 from router_bls.tools.scaffold.signature import parameters, shared_inputs, widest
@@ -33,18 +34,27 @@ def draft_router(
     """`packed` adds the `ANSWERS` output. `scores` is the output that will be fused, if any."""
     models = [target.signature for target in targets]
     batching = all(model.batching for model in models)
-    outputs, label_files = _outputs(targets)
+    streamer = next((target.name for target in targets if target.streams), None)
+    if streamer and (fill or packed):
+        raise SetupError(
+            f"{streamer!r} is decoupled, and a stream holds one model's responses, so there are "
+            "no other outputs to fill, to fuse, or to give apart to a postprocessing model."
+        )
+    outputs, label_files = _outputs(targets, apart=not streamer)
     for output in outputs if fill else ():
         default_of(fill, output.data_type)
     lead = (-1,) if batching else ()
     outputs.append(Tensor(REPORT, "TYPE_STRING", (*lead, 1)))
     if packed:
         outputs.append(Tensor(ANSWERS, "TYPE_UINT8", (*lead, -1)))
-    signature = Signature(name, shared_inputs(models), outputs, batching)
     sessions = _sequence_batching(targets)
+    inputs = [replace(tensor, ragged=False) for tensor in shared_inputs(models)]
+    if batching and not sessions:
+        inputs = [tensor.made_ragged() for tensor in inputs]
+    signature = Signature(name, inputs, outputs, batching)
     max_rows = 1 if sessions else _MAX_ROWS
     scheduling = sessions or ("dynamic_batching { }\n" if batching else "")
-    if any(target.streams for target in targets):
+    if streamer:
         scheduling += "model_transaction_policy { decoupled: true }\n"
     config = (
         f"# A router. ../{name}{ROUTES_SUFFIX} says who answers.\n"
@@ -54,13 +64,13 @@ def draft_router(
     files = {
         **python_model(name, config, "Router"),
         **{f"{name}/{file}": labels for file, labels in label_files.items()},
-        f"{name}{ROUTES_SUFFIX}": _routes(targets, scores).encode(),
+        f"{name}{ROUTES_SUFFIX}": _routes(targets, scores, may_merge=not streamer).encode(),
     }
     return Draft(signature, files)
 
 
-def _outputs(targets: Sequence[Target]) -> tuple[list[Tensor], Mapping[str, bytes]]:
-    """Each output under its own name and under its model's, and the label files that they name."""
+def _outputs(targets: Sequence[Target], *, apart: bool) -> tuple[list[Tensor], Mapping[str, bytes]]:
+    """Each output under its own name and, if `apart`, its route's; and their label files."""
     label_files: dict[bytes, str] = {}
     separate: list[Tensor] = []
     alike = defaultdict(list)
@@ -70,13 +80,15 @@ def _outputs(targets: Sequence[Target]) -> tuple[list[Tensor], Mapping[str, byte
                 continue  # another router's; this one has its own
             labels, unused = target.labels(output), f"labels-{len(label_files) + 1}.txt"
             file = label_files.setdefault(labels, unused) if labels else ""
-            separate.append(replace(output, name=prefixed(target.name, output.name), labels=file))
+            separate.append(replace(output, name=prefixed(target.route, output.name), labels=file))
             alike[output.name].append(replace(output, labels=file))
     own = []
     for outputs in alike.values():
         one_set = len({output.labels for output in outputs}) == 1
         own.append(replace(widest(outputs), labels=outputs[0].labels if one_set else ""))
-    return own + separate, {file: labels for labels, file in label_files.items()}
+    declared = own + separate if apart else own
+    named = {output.labels for output in declared}
+    return declared, {file: labels for labels, file in label_files.items() if file in named}
 
 
 def _sequence_batching(targets: Sequence[Target]) -> str:
@@ -98,20 +110,29 @@ def _sequence_batching(targets: Sequence[Target]) -> str:
     )
 
 
-def _routes(targets: Sequence[Target], scores: str) -> str:
+def _routes(targets: Sequence[Target], scores: str, *, may_merge: bool) -> str:
     lines = [
         "# What callers may put in `models`. A saved change takes effect within two seconds.",
         "version: 1",
-        f"default: {targets[0].name}",
+        f"default: {targets[0].route}",
         "routes:",
     ]
     for target in targets:
+        more = "" if target.version is None else f", version: {target.version}"
         # The router finds a batch size only in a config on disk.
-        unknown = target.signature.batching and not target.on_disk
-        rows = f", max_rows: {target.config.max_batch_size}" if unknown else ""
-        more = rows + (", merge: true" if target.may_merge else "") + _finite(target, scores)
-        lines.append(f"  {target.name}: {{model: {target.name}{more}}}")
+        if target.signature.batching and not target.on_disk:
+            more += f", max_rows: {target.config.max_batch_size}"
+        if may_merge and target.may_merge:
+            more += _merge(target)
+        lines.append(f"  {target.route}: {{model: {target.name}{more}{_finite(target, scores)}}}")
     return "\n".join(lines) + "\n"
+
+
+def _merge(target: Target) -> str:
+    """Rows of different shapes share no call, so a ragged batch needs as many calls as ever."""
+    if any(tensor.ragged for tensor in target.signature.inputs):
+        return f", merge: true, max_in_flight: {info_of(target.config).max_in_flight(1)}"
+    return ", merge: true"
 
 
 def _finite(target: Target, scores: str) -> str:

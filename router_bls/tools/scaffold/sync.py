@@ -8,8 +8,14 @@ from pathlib import Path
 
 from router_bls.protocol.errors import SetupError, listed
 from router_bls.protocol.report import REPORT
-from router_bls.routes.file.configs import Configs, models_in, written
-from router_bls.routes.file.prefixes import Prefixes, own_prefixes, prefixes_in, wanted_prefixes
+from router_bls.routes.file.configs import Configs, answering, models_in, written
+from router_bls.routes.file.prefixes import (
+    Prefixes,
+    expected_of,
+    own_prefixes,
+    prefixes_in,
+    wanted_prefixes,
+)
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.outputs import default_of, prefixed
 from router_bls.routes.table import Table
@@ -112,6 +118,7 @@ class _Update:
     def __init__(self, edit: Edit, table: Table, configs: Configs, labels: _Labels) -> None:
         self._edit, self._table, self._configs, self._labels = edit, table, configs, labels
         self._models = models_in(written(table))
+        self._answering = answering(written(table))
 
     def run(self, pipelines: Sequence[Pipeline], *, is_live: bool) -> Iterator[str]:
         """Makes the changes, and yields the notes."""
@@ -120,22 +127,35 @@ class _Update:
         if not self._configs.is_packed_only:
             prefixes = wanted_prefixes(self._table, self._configs)
             new = prefixes.keys() - prefixes_in(self._configs.declared, self._configs.declared)
-            new = {prefix for prefix in new if any(map(self._configs.outputs, prefixes[prefix]))}
+            new = {prefix for prefix in new if any(map(self._outputs_of, prefixes[prefix]))}
             for pipeline in pipelines:
                 if unread := pipeline.unread(new):
                     yield pipeline.note_on(unread)
                     prefixes = {p: models for p, models in prefixes.items() if p not in unread}
-            yield from self._add_outputs({"": self._models, **prefixes})
-        idle = max(self._configs.idle_microseconds(model) or 0 for model in self._models)
+            local = [model for model in self._answering if not model.url]
+            yield from self._add_outputs({"": local, **prefixes})
+        idle = max(self._configs.idle_microseconds(model) or 0 for model in self._answering)
         if idle and 0 < self._edit.config.idle_microseconds < idle + SESSION_GRACE_MICROSECONDS:
             self._edit.set_idle(idle + SESSION_GRACE_MICROSECONDS)
         for pipeline in pipelines:
             yield from pipeline.follow(self._table, self._configs)
-        if unknown := [m.model for m in self._models if not self._configs.offered(m)]:
+        yield from self._note_unknown()
+
+    def _note_unknown(self) -> Iterator[str]:
+        unknown = [model for model in self._models if not self._configs.own_tensors(model)[1]]
+        if near := dict.fromkeys(repr(model.model) for model in unknown if not model.url):
             yield (
-                f"No config lists the tensors of {listed(map(repr, dict.fromkeys(unknown)))}, so "
-                "none were added. Pass --url to read them from a server."
+                f"No config lists the tensors of {listed(near)}, so none were added. "
+                "Pass --url to read them from a server."
             )
+        if far := dict.fromkeys(repr(model.model) for model in unknown if model.url):
+            yield (
+                f"A model on another server ({listed(far)}) is taken to have the tensors that the "
+                "router already has. Add any others to the router's config by hand."
+            )
+
+    def _outputs_of(self, model: Model) -> Mapping[str, Tensor]:
+        return expected_of(model, self._configs, self._edit.outputs)
 
     def _add_inputs(self, *, may_require: bool) -> None:
         taken = defaultdict(list)
@@ -155,7 +175,7 @@ class _Update:
         for prefix, models in prefixes.items():
             givers = defaultdict(list)
             for model in models:
-                for name, tensor in self._configs.outputs(model).items():
+                for name, tensor in self._outputs_of(model).items():
                     givers[prefixed(prefix, name)].append((model, tensor))
             for name, given in givers.items():
                 tensors = [tensor for _, tensor in given]

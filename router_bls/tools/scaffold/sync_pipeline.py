@@ -7,7 +7,7 @@ from typing import Any
 from router_bls.protocol.errors import listed
 from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.report import REPORT
-from router_bls.routes.file.configs import Configs, models_in, written
+from router_bls.routes.file.configs import Configs, answering, models_in, written
 from router_bls.routes.file.prefixes import prefixes_in
 from router_bls.routes.kinds.switch import Switch
 from router_bls.routes.table import Table
@@ -75,7 +75,7 @@ class Pipeline:
                 self._edit.declare("output", replace(self._router.outputs[output], labels=""))
                 self._edit.connect(self._router.model, "output", output)
         own = set(self._step.output_map) & self._router.outputs.keys()
-        for model in models_in(written(table)):
+        for model in answering(written(table)):
             missing = own - self._apart - {REPORT, ANSWERS} - configs.outputs(model).keys()
             if missing and configs.outputs(model):
                 yield (
