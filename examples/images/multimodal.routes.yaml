@@ -3,4 +3,6 @@ default: by_input
 routes:
   by_input:
     switch: input
-    cases: {IMAGE: {model: classify_pipeline}, TEXT: {model: sentiment_pipeline}}
+    cases:
+      IMAGE: {model: classify_pipeline, version: 1}
+      TEXT: {model: sentiment_pipeline, version: 1}

@@ -2,5 +2,5 @@
 version: 1
 default: whisper
 routes:
-  whisper: {model: whisper}
-  wav2vec2: {model: wav2vec2}
+  whisper: {model: whisper, version: 1}
+  wav2vec2: {model: wav2vec2, version: 1}

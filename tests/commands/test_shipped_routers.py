@@ -1,0 +1,43 @@
+"""The shipped routers are what the manual's commands write today, and their routes are sound."""
+
+import shlex
+import shutil
+
+import pytest
+
+from router_bls.routes.file.load import load
+from router_bls.triton.repository import Repository
+from tests.support.docs import blocks
+from tests.support.paths import REPOSITORY, ROOT
+from tests.support.servers import run
+
+FILES = sorted([*ROOT.glob("examples/*/*.routes.yaml"), *REPOSITORY.glob("*.routes.yaml")])
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
+def test_routes_check_is_silent_and_every_version_is_pinned(file):
+    done = run("routes", "check", file)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert all(target.version for _, target in load(file.read_bytes()).targets)
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").iterdir()))
+def test_an_example_is_what_new_and_sync_write(example, tmp_path):
+    [command] = [b for b in blocks("sh") if f"--model-repository examples/{example} --models" in b]
+    shipped = ROOT / "examples" / example
+    folder = shutil.copytree(shipped, tmp_path / example)
+    _, *arguments = shlex.split(command.replace(f"examples/{example}", str(folder)))
+    router = arguments[1]
+    models = [name for name in Repository(shipped).configs() if name.partition("_")[0] == router]
+    for model in models:
+        shutil.rmtree(folder / model)
+    file = folder / f"{router}.routes.yaml"
+    ours = file.read_bytes()
+    file.unlink()
+
+    assert run(*arguments).returncode == 0
+    assert load(file.read_bytes()).routes.items() <= load(ours).routes.items()
+    file.write_bytes(ours)
+    assert run("routes", "sync", file).returncode == 0
+    for model in models:
+        assert Repository(folder).whole_config(model) == Repository(shipped).whole_config(model)
