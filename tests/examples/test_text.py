@@ -27,7 +27,7 @@ def reference(server):
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    [folder] = WEIGHTS.glob("distilbert/*")
+    [folder] = WEIGHTS.glob("distilbert/distilbert-*")
     network = AutoModelForSequenceClassification.from_pretrained(folder)
     tokenise = AutoTokenizer.from_pretrained(folder)
     with torch.inference_mode():
