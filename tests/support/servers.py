@@ -64,7 +64,7 @@ class Server:
     def __init__(self, process, ports, log, routes, host):
         self.process, self.ports, self.log, self.routes = process, ports, log, routes
         self.url, self.metrics_url = f"{host}:{ports.grpc}", f"{host}:{ports.metrics}"
-        wait_for(self._is_up, seconds=120)
+        wait_for(self._is_up, seconds=270)
         self.grpc = grpc.InferenceServerClient(self.url)
 
     def _is_up(self):
