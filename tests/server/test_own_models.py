@@ -85,9 +85,11 @@ def test_our_client_gives_the_outputs_with_the_report(server):
             return await other.infer("pick", {"X": X}, outputs=["b.Y"], models=["a", "b"])
 
     with Client(server.url) as client:
-        reply = client.infer("pick", {"X": X[:3]}, models="b", request_id="mine")
+        reply = client.infer("pick", {"X": X[:3]}, models="b")
         assert reply["Y"].tolist() == [[0], [2], [4]]
-        assert reply["SEEN"][0, 0].startswith(b"mine ")
+        assert client.infer("a", {"X": X[:1]}, request_id="mine")["SEEN"][0, 0].startswith(b"mine ")
+        merged = client.infer("pick", {"X": X[:1]}, request_id="mine", routing_key="mine")
+        assert b"mine" not in merged["SEEN"][0, 0]
         assert [(call.model, call.rows) for call in reply.routing.calls] == [("b", 3)]
         assert client.infer("a", {"X": X[:1]}, outputs=["Y"], report=False).routing is None
         with pytest.raises(BadInput, match="nearest is 'a'"):
