@@ -11,28 +11,28 @@ from router_bls.backend.deferred import Deferred
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import TritonTransport
-from router_bls.protocol.context import Context
-from router_bls.protocol.errors import RouterError
+from router_bls.protocol.context import MAX_HOPS, Context
+from router_bls.protocol.errors import RouterError, SetupError
 from router_bls.protocol.limits import limits
 from router_bls.protocol.request import Chunk, Request
 from router_bls.protocol.tensors import Tensors, as_one_row, size_of
+from router_bls.routes.adopted import AdoptedOutputs, FixedRoutes, adopted_routes
 from router_bls.routes.dispatch import Dispatcher
-from router_bls.routes.file.live import POLL_SECONDS
+from router_bls.routes.file.live import POLL_SECONDS, LiveRoutes
 from router_bls.routes.file.router import live_routes
 from router_bls.routes.guards.admission import Admission
 from router_bls.routes.job import Record, Services
+from router_bls.routes.merging import CHOICE
 from router_bls.routes.meter import Series
 from router_bls.routes.outputs import Outputs
 from router_bls.routes.renaming import Renaming
 from router_bls.routes.series import CurrentSeries
 from router_bls.routes.sessions import Sessions
 from router_bls.triton.command_line import is_tracing
+from router_bls.triton.repository import ADOPTED, ROUTES_FROM
 
 if TYPE_CHECKING:
     from router_bls.backend.tracing import OpenTelemetryTracer
-
-_CONSUMED = ("models", "need")  # these were for this router, and another has names of its own
-_MAX_HOPS = 8
 
 
 class Router(Deferred):
@@ -40,25 +40,32 @@ class Router(Deferred):
 
     Subclass it as `TritonPythonModel`, with nothing added. The routes file is `NAME.routes.yaml`,
     beside the model's folder. The config says which outputs it has and, by a sequence batcher, that
-    it keeps sessions. `router-bls new` writes all three.
+    it keeps sessions. `router-bls new` and `router-bls adopt` write all three.
     """
 
     def prepare(self) -> None:
         """Read the routes. A file with a mistake in it fails the load."""
         name, config = self.instance.model, self.instance.config
         self._single_row = self.instance.setting("rows") == "none"
-        self._routes = live_routes(self.instance.repository, name)
+        adopted = self.instance.setting(ADOPTED)
+        consumed = () if adopted else CHOICE
+        self._routes = self._routes_of(adopted)
         self._catalogue = Catalogue(self.instance.repository)
         transport = TritonTransport(
-            self._catalogue, self._onward, _CONSUMED, single_row=self._single_row
+            self._catalogue, self._onward, consumed, single_row=self._single_row
         )
         self._tracer = self._tracer_if_tracing()
-        self._services = Services(Dispatcher(Renaming(transport), self.max_calls), self._tracer)
+        dispatcher = Dispatcher(Renaming(transport), self.max_calls)
+        self._services = Services(dispatcher, self._tracer, consumed)
         self._admission = Admission(limits().router_requests, limits().admitted_bytes)
         oldest = config.get("sequence_batching", {}).get("oldest", {})
         max_sessions = oldest.get("max_candidate_sequences", config["max_batch_size"])
         self._sessions = Sessions(max(1, max_sessions), self._services)
-        self._outputs = Outputs(config, self.instance.setting("fill"), single_row=self._single_row)
+        self._outputs = (
+            AdoptedOutputs(config, adopted, single_row=self._single_row)
+            if adopted
+            else Outputs(config, self.instance.setting("fill"), single_row=self._single_row)
+        )
         self._metrics = Metrics(name, f"{self.instance.name}/{os.getpid()}")
         self._series = CurrentSeries(self._routes.table)
         self._keep_house()
@@ -95,6 +102,17 @@ class Router(Deferred):
         if self._tracer:
             self._tracer.close()
 
+    def _routes_of(self, adopted: str) -> LiveRoutes | FixedRoutes:
+        repository, name = self.instance.repository, self.instance.model
+        if not adopted:
+            return live_routes(repository, name)
+        first, version = self.instance.setting(ROUTES_FROM), int(self.instance.version_folder.name)
+        if not first.isdecimal():
+            raise SetupError(f"The parameter {ROUTES_FROM} in the config must be a version.")
+        if version < int(first):
+            return FixedRoutes(adopted, version)
+        return adopted_routes(repository, name)
+
     def _tracer_if_tracing(self) -> "OpenTelemetryTracer | None":
         if not is_tracing():
             return None
@@ -110,7 +128,7 @@ class Router(Deferred):
         if self.instance.model in context.via:
             way = " -> ".join([*context.via, self.instance.model])
             raise RouterError(f"the routes lead back into a router: {way}")
-        if context.hops > _MAX_HOPS:
+        if context.hops > MAX_HOPS:
             raise RouterError("the routes lead from server to server in a circle")
 
     def _onward(self, context: Context) -> Context:
@@ -118,16 +136,19 @@ class Router(Deferred):
         return Context(context.began, context.due, context.key, via, context.trace, context.hops)
 
     def _keep_house(self) -> None:
-        if self._routes.poll():
-            self._series = CurrentSeries(self._routes.table)
-            self._log_routes()
+        if isinstance(routes := self._routes, LiveRoutes):
+            if routes.poll():
+                self._series = CurrentSeries(routes.table)
+                self._log_routes(routes)
+            self._metrics.show(self._gauges(routes))
         self._follow_models()
-        self._publish()
+        self._metrics.add(self._services.meter.drain())
+        self._metrics.keep_only(self._series.has)
 
-    def _log_routes(self) -> None:
-        where = f"{self.instance.name}: {self._routes.path.name}"
-        serving = f"serving revision {self._routes.table.revision}"
-        if problem := self._routes.problem:
+    def _log_routes(self, routes: LiveRoutes) -> None:
+        where = f"{self.instance.name}: {routes.path.name}"
+        serving = f"serving revision {routes.table.revision}"
+        if problem := routes.problem:
             pb_utils.Logger.log_error(f"{where} is refused, still {serving}: {problem}")
         else:
             pb_utils.Logger.log_info(f"{where}: {serving}")
@@ -142,11 +163,11 @@ class Router(Deferred):
             if members & reloaded:
                 self.on_loop(partial(dispatcher.reloaded, model))
 
-    def _publish(self) -> None:
-        table = self._routes.table
+    def _gauges(self, routes: LiveRoutes) -> dict[Series, float]:
+        table = routes.table
         gauges: dict[Series, float] = {
             ("routes_info", (("revision", table.revision),)): 1,
-            ("routes_broken", ()): self._routes.problem is not None,
+            ("routes_broken", ()): routes.problem is not None,
         }
         for route, target in table.targets:
             labels = ("route", route), ("model", target.model), ("version", target.version_name)
@@ -155,6 +176,4 @@ class Router(Deferred):
                 self._services.dispatcher.breaker(target).state,
             )
             gauges[series] = max(gauges.get(series, 0), state)
-        self._metrics.show(gauges)
-        self._metrics.add(self._services.meter.drain())
-        self._metrics.keep_only(self._series.has)
+        return gauges

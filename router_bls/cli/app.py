@@ -10,6 +10,7 @@ from router_bls.cli.install import needs_full_install
 COMMANDS = {
     "serve": "Run Triton on a model repository.",
     "new": "Put a router in front of models that you already have.",
+    "adopt": "Put a router in the place of a model, unnoticed by its callers.",
     "routes": "Validate, draw and change routes.",
     "rollout": "Move a route's traffic to a candidate, step by step.",
     "health": "Check that a server really answers.",

@@ -13,6 +13,7 @@ RESERVED_PREFIX = "router_bls_"
 PARAMETER = f"{RESERVED_PREFIX}context"
 HOPS_PARAMETER = f"{RESERVED_PREFIX}hops"
 """The one part of a context that means something on another server."""
+MAX_HOPS = 8
 LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 

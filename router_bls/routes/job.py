@@ -17,7 +17,7 @@ from router_bls.routes.background import Background
 from router_bls.routes.dispatch import Dispatcher, Outbound
 from router_bls.routes.guards.concurrency import Claim
 from router_bls.routes.guards.validation import Needs, check_answer, check_finite, outputs_to_ask
-from router_bls.routes.merging import Merger
+from router_bls.routes.merging import CHOICE, Merger
 from router_bls.routes.meter import Meter
 from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import Target
@@ -27,10 +27,15 @@ from router_bls.routes.tracing import Tracer
 class Services:
     """What all of a router's requests share."""
 
-    def __init__(self, dispatcher: Dispatcher, tracer: Tracer | None = None) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        tracer: Tracer | None = None,
+        consumed: tuple[str, ...] = CHOICE,
+    ) -> None:
         self.dispatcher = dispatcher
         self.tracer = tracer
-        self.merger = Merger(dispatcher)
+        self.merger = Merger(dispatcher, consumed)
         self.meter = Meter()
         self.shadows = Background()
 

@@ -19,7 +19,8 @@ from router_bls.routes.background import Background
 from router_bls.routes.dispatch import Dispatcher, Outbound
 from router_bls.routes.guards.concurrency import Permit
 
-_PER_REQUEST = frozenset(["models", "need", "deadline_ms", "routing_key"])
+CHOICE = ("models", "need")
+"""The parameters by which a caller chooses routes. Another router has names of its own."""
 
 
 @dataclass(slots=True)
@@ -45,8 +46,9 @@ class Merger:
     If a merged call fails, each request is sent again alone, so a bad row harms no other caller.
     """
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, consumed: tuple[str, ...]) -> None:
         self._dispatcher = dispatcher
+        self._per_request = frozenset([*consumed, "deadline_ms", "routing_key"])
         self._queues: dict[Hashable, _Queue] = {}
         self._senders = Background()
 
@@ -59,7 +61,7 @@ class Merger:
         shared = {
             name: value
             for name, value in request.parameters.values.items()
-            if name not in _PER_REQUEST and name not in hashed
+            if name not in self._per_request and name not in hashed
         }
         if (
             request.came_alone

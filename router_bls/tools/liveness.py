@@ -5,6 +5,7 @@ Triton's own health endpoints stay green when a router's process is dead or stuc
 
 import uuid
 from collections.abc import Mapping
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from tritonclient.grpc.model_config_pb2 import DataType
@@ -13,13 +14,17 @@ from tritonclient.utils import InferenceServerException
 from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
 from router_bls.client.requests import infer_inputs
-from router_bls.protocol.errors import BadInput, Unavailable, from_message
+from router_bls.protocol.context import HOPS_PARAMETER, MAX_HOPS
+from router_bls.protocol.errors import BadInput, RouterError, Unavailable, from_message
 from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.report import REPORT
 from router_bls.protocol.tensors import Tensors, blank, numpy_type
 from router_bls.triton.repository import Config
 
-_NO_ROUTE = ","  # as `models`, a list with no name in it
+# Every router refuses a request that seems to have gone round a circle of servers. One of release
+# 0.1 knows no hops, and refuses a list of models with no name in it.
+_REFUSED = {HOPS_PARAMETER: MAX_HOPS + 1, "models": ","}
+_TAGS = (f"[{RouterError.status}]", f"[{BadInput.status}]")
 
 
 def check_routers(
@@ -32,9 +37,11 @@ def check_routers(
     routers = sorted(name for name, config in loaded.items() if _is_router(config))
     for name in routers:
         config = loaded[name].proto
-        # Triton gives requests to idle instances in turn.
-        for _ in range(sum(group.count for group in config.instance_group)):
-            _expect_refusal(connection, name, config, seconds)
+        with explained(connection.url):
+            versions = connection.ask("get_model_metadata", name).versions
+        # Each version has processes of its own, and Triton gives requests to idle ones in turn.
+        for version in [*versions] * sum(group.count for group in config.instance_group):
+            _expect_refusal(connection, name, version, config, seconds)
     return routers
 
 
@@ -42,28 +49,46 @@ def _is_router(config: Config) -> bool:
     """A stage after a router may pass these tensors on, but only a router makes them."""
     ours = {REPORT, ANSWERS}
     is_source = not ours.isdisjoint(config.outputs) and ours.isdisjoint(config.inputs)
-    return is_source and config.proto.backend == "python"
+    return (is_source or bool(config.adopted)) and config.proto.backend == "python"
 
 
-def _expect_refusal(connection: Connection, router: str, config: Any, seconds: float) -> None:
-    session = {}
+def _expect_refusal(
+    connection: Connection, router: str, version: str, config: Any, seconds: float
+) -> None:
+    request: dict[str, Any] = {
+        "model_name": router,
+        "model_version": version,
+        "inputs": infer_inputs(_blank_inputs(config)),
+        "parameters": _REFUSED,
+    }
     if config.HasField("sequence_batching"):
         number = uuid.uuid4().int % 2**62 + 1
-        session = {"sequence_id": number, "sequence_start": True, "sequence_end": True}
+        request |= {"sequence_id": number, "sequence_start": True, "sequence_end": True}
     try:
-        connection.triton.infer(
-            router,
-            infer_inputs(_blank_inputs(config)),
-            parameters={"models": _NO_ROUTE},
-            headers=connection.headers,
-            client_timeout=seconds,
-            **session,
-        )
+        if config.model_transaction_policy.decoupled:
+            _stream(connection, request, seconds)
+        else:
+            connection.triton.infer(headers=connection.headers, client_timeout=seconds, **request)
     except InferenceServerException as error:
         # Triton too can call a request bad, but only our code puts the tag on it.
-        if not error.message().startswith(f"[{BadInput.status}]"):
+        if not error.message().startswith(_TAGS):
             cause = from_message(error.message())
             raise Unavailable(f"router {router!r} does not answer: {cause}") from None
+
+
+def _stream(connection: Connection, request: Mapping[str, Any], seconds: float) -> None:
+    """A decoupled model takes no other kind of call. Raises the first response's error."""
+    errors: SimpleQueue[Exception | None] = SimpleQueue()
+    triton = connection.triton
+    triton.start_stream(lambda result, error: errors.put(error), headers=connection.headers)
+    try:
+        triton.async_stream_infer(**request)
+        if error := errors.get(timeout=seconds):
+            raise error
+    except Empty:
+        raise InferenceServerException("Deadline Exceeded") from None
+    finally:
+        triton.stop_stream(cancel_requests=True)
 
 
 def _blank_inputs(config: Any) -> Tensors:

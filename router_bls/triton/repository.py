@@ -14,6 +14,10 @@ from router_bls.protocol.errors import SetupError
 ROUTES_VARIABLE = "ROUTER_BLS_ROUTES"
 ROUTES_SUFFIX = ".routes.yaml"
 CONFIG = "config.pbtxt"
+ADOPTED = "adopted_model"
+"""A parameter in the config of a router that stands in a model's place: that model's new name."""
+ROUTES_FROM = "routes_from_version"
+"""Another: the router's first version that follows the routes file."""
 _TRITONS_DEFAULT_IDLE_MICROSECONDS = 1_000_000
 
 
@@ -42,6 +46,12 @@ class Config:
         )
 
     @property
+    def adopted(self) -> str:
+        """The model in whose place this router stands. Empty for any other model."""
+        found = self.proto.parameters.get(ADOPTED)
+        return str(found.string_value) if found else ""
+
+    @property
     def instances(self) -> int:
         groups = self.proto.instance_group
         return max(1, sum(max(1, group.count) * max(1, len(group.gpus)) for group in groups))
@@ -50,6 +60,8 @@ class Config:
     def idle_microseconds(self) -> int:
         """How long it keeps an idle session. Zero: it keeps none."""
         if not self.proto.HasField("sequence_batching"):
+            return 0
+        if self.proto.sequence_batching.iterative_sequence:  # each request is a whole sequence
             return 0
         given: int = self.proto.sequence_batching.max_sequence_idle_microseconds
         return given or _TRITONS_DEFAULT_IDLE_MICROSECONDS

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from router_bls.protocol.errors import listed, unknown
+from router_bls.routes.file.adopted import check_adopted
 from router_bls.routes.file.arms import Finding
 from router_bls.routes.file.configs import Configs, models_in, written
 from router_bls.routes.file.document import Mistake
@@ -67,6 +68,8 @@ def review(
             warnings.add(locate(route, setting, cause))
         else:
             mistakes.add(locate(route, setting, cause))
+    if router in configs and configs[router].adopted:
+        mistakes.update(check_adopted(table, locate))
     return Review(table, sorted(mistakes), sorted(warnings))
 
 

@@ -188,6 +188,8 @@ def _check_declared(table: Table, configs: Configs) -> Iterator[Finding]:
                     f"the router declares none of the outputs of model {target.model!r} "
                     f"({listed(outputs)}): {SYNC}",
                 )
+    if configs.router and configs.router.adopted:  # which never gives answers apart
+        return
     if names := [name for name in unserved(table, configs) if name not in lost]:
         yield Finding(
             table.routes[names[0]],

@@ -22,6 +22,8 @@ class Needs(NamedTuple):
     """These must be finite numbers."""
     asks_all: bool = False
     """Whether to ask for the other outputs too."""
+    trusted: str = ""
+    """A model that callers used to call directly. They take its answers as they come."""
 
 
 def outputs_to_ask(target: Target, info: ModelInfo, needs: Needs) -> tuple[str, ...]:
@@ -39,13 +41,17 @@ def outputs_to_ask(target: Target, info: ModelInfo, needs: Needs) -> tuple[str, 
 def check_answer(
     rows: int, target: Target, info: ModelInfo, needs: Needs, outputs: Tensors
 ) -> None:
-    for name in (*needs.outputs, *(target.outputs or info.outputs)):
+    is_trusted = target.model == needs.trusted
+    expected = (*needs.outputs, *(target.outputs or info.outputs))
+    for name in needs.confidences if is_trusted else expected:
         if name not in outputs and _is_required(name, target, info, needs):
             gave = ", ".join(outputs) or "none"
             raise RouterError(f"it gave no output {name!r} (it gave: {gave})")
-    if not outputs:
+    if not (outputs or is_trusted):
         raise RouterError("it gave no outputs")
     for name, tensor in outputs.items():
+        if is_trusted and name not in needs.confidences:
+            continue
         if tensor.shape[:1] != (rows,) and name not in info.unbatched_outputs:
             shape = list(tensor.shape)
             raise RouterError(f"its output {name!r} has the shape {shape} for {rows} rows")

@@ -117,7 +117,7 @@ class _Update:
         """Makes the changes, and yields the notes."""
         # Callers of the routes that are still in use, and pipelines, may not send a new input.
         self._add_inputs(may_require=is_live and not pipelines)
-        if not self._configs.is_packed_only:
+        if not (self._configs.is_packed_only or self._edit.config.adopted):
             prefixes = wanted_prefixes(self._table, self._configs)
             new = prefixes.keys() - prefixes_in(self._configs.declared, self._configs.declared)
             new = {prefix for prefix in new if any(map(self._configs.outputs, prefixes[prefix]))}

@@ -1,0 +1,60 @@
+"""`router-bls adopt`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router_bls.cli.common import (
+    JsonOption,
+    TlsOption,
+    TokenOption,
+    UrlOption,
+    address_of,
+    print_json,
+)
+from router_bls.cli.remote import Remote
+from router_bls.protocol.errors import SetupError
+from router_bls.tools.adopt import adopt as adopting
+from router_bls.tools.adopt import undo as undoing
+from router_bls.triton.repository import Repository
+
+
+def adopt(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model that callers use.")],
+    model_repository: Annotated[Path, typer.Option(metavar="DIR", help="Where the model is.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Take the router out again.")] = False,
+    url: UrlOption = None,
+    token: TokenOption = None,
+    tls: TlsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a router in the place of a model, with no change for its callers.
+
+    The model moves to NAME_model, and NAME.routes.yaml then says who answers.
+    """
+    name = name.removesuffix("/")  # as a shell completes a folder's name
+    adopting.require_name(name)
+    repository = Repository(model_repository).require()
+    if undo and url:
+        raise SetupError("--undo reads nothing from a server, so leave out --url.")
+    if undo:
+        outcome = undoing.undo(name, repository)
+        steps = [(name, "load"), (outcome.moved, "unload")]
+    else:
+        loaded = Remote(address_of(url, token, tls)).configs if url else None
+        outcome = adopting.adopt(name, repository, loaded)
+        steps = [(outcome.moved, "load"), (name, "load")]
+    if as_json:
+        then = [{action: model} for model, action in steps]
+        print_json({"model": name, **vars(outcome), "then": then})
+        return
+    print(*outcome.changes, sep="\n", flush=True)
+    for warning in outcome.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(
+        "To put this in use, restart the server, or send these to its HTTP address in this order:"
+    )
+    for model, action in steps:
+        print(f"  curl -X POST 127.0.0.1:8000/v2/repository/models/{model}/{action}")

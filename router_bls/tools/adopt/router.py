@@ -1,0 +1,90 @@
+"""The files of a router that looks, to callers, like the model behind it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from router_bls.routes.adopted import direct_settings
+from router_bls.tools.adopt.model import View
+from router_bls.tools.scaffold.files import Files, python_model
+from router_bls.tools.scaffold.router import SESSION_GRACE_MICROSECONDS
+from router_bls.tools.scaffold.signature import parameters
+from router_bls.triton.repository import ADOPTED, CONFIG, ROUTES_FROM, ROUTES_SUFFIX
+
+_MAX_SESSIONS = 1024
+_REMARKS = {
+    "merge": "Concurrent requests share a call, so the model sees no request id.",
+    "timeout_ms": "A day. Lower both of these before you put a fallback behind this route.",
+    "max_in_flight": "Calls queue in the model, as direct ones did.",
+    "finite": "A NaN in an output is passed on.",
+}
+
+
+def router_files(name: str, moved: str, views: Sequence[View]) -> Files:
+    """By their paths in the router's folder."""
+    versions = sorted({version for view in views for version in view.versions})
+    code = python_model(name, "", "Router")[f"{name}/1/model.py"]
+    files = {f"{version}/model.py": code for version in versions}
+    labels: dict[bytes, str] = {}
+    for view in views:
+        config = _config(moved, view, versions, labels).encode()
+        if config != files.get(CONFIG):
+            files[view.file] = config
+    return files | {file: data for data, file in labels.items()}
+
+
+def may_merge(views: Sequence[View]) -> bool:
+    """There is one routes file for all profiles."""
+    return all(view.target.may_merge for view in views)
+
+
+def routes_text(name: str, moved: str, views: Sequence[View]) -> str:
+    """One route, which is no stricter than a direct call."""
+    version = views[0].versions[-1]
+    settings = direct_settings(moved, version) | ({"merge": "true"} if may_merge(views) else {})
+    lines = [
+        f"# Who answers calls to {name}, unless they pin a version before {version}.",
+        "# A saved change takes effect within two seconds.",
+        "version: 1",
+        "default: live",
+        "routes:",
+        f"  live: v{version}",
+        f"  v{version}:",
+        *(
+            f"    {key}: {value}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
+            for key, value in settings.items()
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _config(moved: str, view: View, versions: list[int], labels: dict[bytes, str]) -> str:
+    """A `reshape` stays with the model, since callers and the router both see the `dims`."""
+    target, signature = view.target, view.target.signature
+    outputs = []
+    for output in signature.outputs:
+        data, unused = view.labels(output.name), f"labels-{len(labels) + 1}.txt"
+        outputs.append(replace(output, labels=labels.setdefault(data, unused) if data else ""))
+    policy = "all { }" if view.versions == versions else f"specific {{ versions: {view.versions} }}"
+    settings = {
+        ADOPTED: moved,
+        ROUTES_FROM: str(view.versions[-1]),
+        "rows": "" if signature.batching else "none",
+    }
+    return (
+        f"# A router in the place of {moved}. ../{target.name}{ROUTES_SUFFIX} says who answers.\n"
+        f'backend: "python"\nmax_batch_size: {target.config.max_batch_size}\n'
+        f"{replace(signature, outputs=outputs).pbtxt()}version_policy {{ {policy} }}\n"
+        f"instance_group [ {{ kind: KIND_CPU count: 1 }} ]\n{_scheduling(view)}"
+    ) + parameters(settings)
+
+
+def _scheduling(view: View) -> str:
+    lines = "dynamic_batching { }\n" if view.target.signature.batching else ""
+    if idle := view.target.idle_microseconds:
+        lines = (
+            "sequence_batching {\n"
+            f"  max_sequence_idle_microseconds: {idle + SESSION_GRACE_MICROSECONDS}\n"
+            f"  oldest {{ max_candidate_sequences: {_MAX_SESSIONS} }}\n"
+            "}\n"
+        )
+    return lines + ("model_transaction_policy { decoupled: true }\n" if view.streams else "")

@@ -1,0 +1,129 @@
+"""Take the router out, and give the model its name back. Nothing that the user made is lost."""
+
+import os
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.configs import models_in, written
+from router_bls.routes.file.history import History
+from router_bls.routes.file.live import read_routes
+from router_bls.routes.file.load import load
+from router_bls.tools.adopt.adopt import Outcome
+from router_bls.tools.adopt.config_text import ConfigText
+from router_bls.tools.adopt.links import relinked
+from router_bls.tools.adopt.model import served_of, versions_in
+from router_bls.tools.adopt.moves import Moves, changing
+from router_bls.tools.adopt.record import Item, Record, digests
+from router_bls.triton.repository import CONFIG, ROUTES_SUFFIX, Repository
+
+
+def undo(name: str, repository: Repository) -> Outcome:
+    """If nothing has changed since, every byte is as it was before `adopt`."""
+    root = repository.folder
+    router, routes = root / name, root / f"{name}{ROUTES_SUFFIX}"
+    with changing(root) as moves:
+        record = Record.read(router)
+        model = root / record.model
+        _require_unused(name, model, repository)
+        ours = [path for path in (routes, History(routes).path, router) if os.path.lexists(path)]
+        changes, warnings = [], []
+        if changed := [path.name for path in ours if _is_changed(path, record)]:
+            archive = _keep(ours, router, moves)
+            changes.append(f"Wrote {archive}")
+            warnings.append(
+                f"Changed since the adoption: {', '.join(changed)}. The router, its routes and "
+                f"their history are kept in {archive}. No route acts any more."
+            )
+        is_mirror = bool(record.link) and not _is_changed(model, record)
+        warnings += _restore(record, model, router, moves, is_mirror=is_mirror)
+        added = sorted(set(versions_in(model)) - set(record.versions))
+        for path in ours[::-1]:
+            moves.remove(path)
+        if is_mirror:
+            Item(link=record.link).write(link := moves.new_path())
+            moves.move(link, router)
+            moves.remove(model)
+            changes.append(f"Made {router} a link to {record.link} again")
+        else:
+            moves.move(model, router)
+            changes.append(f"Moved {model} to {router}")
+        if record.link and not is_mirror:
+            warnings.append(
+                f"{model} has changed, so {router} stays a folder. It was a link to {record.link}."
+            )
+        moves.commit()
+    if added and (present := versions_in(router)):
+        config = repository.config(name)
+        newest = (served_of(present, config.proto.version_policy) if config else present)[-1:]
+        warnings.append(
+            f"The versions that were added since are kept: {', '.join(map(str, added))}. Callers "
+            f"who pin none will get version {newest[0] if newest else 'none'}."
+        )
+    return Outcome(record.model, changes, warnings)
+
+
+def _require_unused(name: str, model: Path, repository: Repository) -> None:
+    if not model.is_dir():
+        raise SetupError(f"{model} is gone, so there is no model to put back as {name!r}.")
+    users = [each for each, config in repository.configs().items() if model.name in config.calls]
+    for router in set(repository.routers()) - {name}:
+        with suppress(SetupError):
+            targets = models_in(written(load(read_routes(repository.routes_file(router)))))
+            if any(target.model == model.name and not target.url for target in targets):
+                users.append(router)
+    if users:
+        raise SetupError(
+            f"{min(users)!r} calls {model.name!r}, and that name would go: "
+            f"have it call {name!r}, and run this again."
+        )
+
+
+def _is_changed(path: Path, record: Record) -> bool:
+    before = {file: digest for file, digest in record.written.items() if _top(file) == path.name}
+    return digests(path, path.name) != before
+
+
+def _top(file: str) -> str:
+    return Path(file).parts[0]
+
+
+def _keep(paths: list[Path], router: Path, moves: Moves) -> Path:
+    """As one file, since Triton would load a folder, and our commands would read the routes."""
+    names = (f"{router.name}.undone{f'-{n}' if n > 1 else ''}.tar" for n in count(1))
+    archive = next(path for path in map(router.with_name, names) if not os.path.lexists(path))
+    with tarfile.open(draft := moves.new_path(), "w") as tar:
+        for path in paths:
+            tar.add(path, path.name)
+    moves.move(draft, archive)
+    return archive
+
+
+def _restore(
+    record: Record, model: Path, old: Path, moves: Moves, *, is_mirror: bool
+) -> Iterator[str]:
+    """Puts back configs and links, and yields the warnings."""
+    root = model.parent
+    items: dict[Path, Item | None] = dict(relinked(model, old))
+    for path in () if is_mirror else [model / CONFIG, *sorted(model.glob("configs/*.pbtxt"))]:
+        if now := Item.at(path.resolve()):
+            config = ConfigText(path, now.data)
+            if config.proto.name != old.name:
+                config.rename(model, old)
+            if config.data != now.data:
+                items[path] = Item(data=config.data, mode=now.mode)
+    for swap in record.swaps:
+        path, now = root / swap.path, Item.at(root / swap.path)
+        # A checkout or a copy may give a file another mode, which is no edit.
+        if now and (now.data, now.link) == (swap.after.data, swap.after.link):
+            items[path] = swap.before
+        elif now and not now.link:
+            yield (
+                f"{swap.path} was edited since the adoption, so it keeps those edits and its "
+                "version_policy."
+            )
+    for path, item in items.items():
+        moves.replace(path, item)
