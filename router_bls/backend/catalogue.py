@@ -41,5 +41,9 @@ class Catalogue:
         if config is None:
             return ModelInfo()
         info = info_of(config, is_router=model in self._repository.routers())
-        steps = (self._configs.get(member) for member in self.members(model))
-        return replace(info, idle_seconds=max(s.idle_microseconds for s in steps if s) / 1e6)
+        steps = [step for member in self.members(model) if (step := self._configs.get(member))]
+        return replace(
+            info,
+            idle_seconds=max(step.idle_microseconds for step in steps) / 1e6,
+            obeys_timeout=any(step.obeys_timeout for step in steps),
+        )

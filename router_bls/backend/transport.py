@@ -1,5 +1,6 @@
 """A model's way to others: BLS within its server, and gRPC beyond it."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -76,7 +77,8 @@ class TritonTransport:
         self, target: Target, request: Request, inputs: Tensors, info: ModelInfo
     ) -> Tensors:
         """Triton counts a wait for a slot as idle time, so a long wait is made of short tries."""
-        give_up = min(time.monotonic() + target.max_wait_ms / 1000, request.context.due)
+        max_wait = min(target.max_wait_ms / 1000, request.timeout_us / 1e6 or math.inf)
+        give_up = min(time.monotonic() + max_wait, request.context.due)
         longest = min(_LONGEST_TRY_SECONDS, (info.idle_seconds or 1) / 10)
         while True:
             seconds = max(0.001, min(longest, give_up - time.monotonic()))

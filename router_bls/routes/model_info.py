@@ -64,6 +64,6 @@ def info_of(config: Config, *, is_router: bool = False) -> ModelInfo:
         instances=config.instances,
         rows_an_execution=rows_an_execution,
         idle_seconds=config.idle_microseconds / 1e6,
-        obeys_timeout=proto.dynamic_batching.default_queue_policy.allow_timeout_override,
+        obeys_timeout=config.obeys_timeout,
         streams=proto.model_transaction_policy.decoupled,
     )

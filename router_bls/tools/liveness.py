@@ -34,7 +34,8 @@ def check_routers(
     with explained(connection.url):
         if not connection.ask("is_server_ready"):
             raise Unavailable(f"the server at {connection.url} is not ready")
-    routers = sorted(name for name, config in loaded.items() if _is_router(config))
+    moved = {config.adopted for config in loaded.values()}
+    routers = sorted(name for name in loaded.keys() - moved if _is_router(loaded[name]))
     for name in routers:
         config = loaded[name].proto
         with explained(connection.url):

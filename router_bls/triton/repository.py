@@ -57,6 +57,12 @@ class Config:
         return max(1, sum(max(1, group.count) * max(1, len(group.gpus)) for group in groups))
 
     @property
+    def obeys_timeout(self) -> bool:
+        """Whether a request's `timeout` limits its wait in the queue, or for a session's slot."""
+        policy = self.proto.dynamic_batching.default_queue_policy
+        return bool(policy.allow_timeout_override or self.idle_microseconds)
+
+    @property
     def idle_microseconds(self) -> int:
         """How long it keeps an idle session. Zero: it keeps none."""
         if not self.proto.HasField("sequence_batching"):

@@ -34,10 +34,10 @@ output [
   { name: "head.P" data_type: TYPE_FP32 dims: [ 1 ] },
   { name: "VERSION" data_type: TYPE_INT32 dims: [ 1 ] reshape { shape: [ ] } },
   { name: "CONFIDENCE" data_type: TYPE_FP32 dims: [ 1 ] },
-  { name: "REPORT" data_type: TYPE_STRING dims: [ 1 ] },
+  { name: "SEEN" data_type: TYPE_STRING dims: [ 1 ] },
   { name: "ECHO" data_type: TYPE_STRING dims: [ -1 ] }
 ]
-dynamic_batching { }
+dynamic_batching { default_queue_policy { allow_timeout_override: true } }
 version_policy { latest { num_versions: 2 } }
 model_warmup { batch_size: 1 inputs { key: "X" value {
   data_type: TYPE_INT32 dims: [ 1 ] zero_data: true } } }
@@ -47,10 +47,14 @@ ENSEMBLE = """
 platform: "ensemble"
 max_batch_size: 8
 input [ { name: "X" data_type: TYPE_INT32 dims: [ 1 ] } ]
-output [ { name: "CLASSES" data_type: TYPE_FP32 dims: [ 3 ] } ]
+output [
+  { name: "CLASSES" data_type: TYPE_FP32 dims: [ 3 ] },
+  { name: "ANSWERS" data_type: TYPE_STRING dims: [ 1 ] }
+]
 ensemble_scheduling { step {
   model_name: "clf" model_version: %d
   input_map { key: "X" value: "X" } output_map { key: "P" value: "CLASSES" }
+  output_map { key: "SEEN" value: "ANSWERS" }
 } }
 """
 COMPLETED = """
@@ -60,12 +64,12 @@ class TritonPythonModel:
     @staticmethod
     def auto_complete_config(config):
         config.add_input({"name": "X", "data_type": "TYPE_INT32", "dims": [1]})
-        config.add_output({"name": "Y", "data_type": "TYPE_INT32", "dims": [1]})
+        config.add_output({"name": "REPORT", "data_type": "TYPE_INT32", "dims": [1]})
         config.set_max_batch_size(5)
         return config
 
     def execute(self, requests):
-        tensors = (pb_utils.Tensor("Y", each.inputs()[0].as_numpy() + 1) for each in requests)
+        tensors = (pb_utils.Tensor("REPORT", each.inputs()[0].as_numpy()) for each in requests)
         return [pb_utils.InferenceResponse([tensor]) for tensor in tensors]
 """
 ADOPTED = ["auto", "clf", "counter", "pipe", "stream", "whole"]
@@ -160,7 +164,8 @@ def replies(server):
         "older": ("clf", rows(1), {"model_version": "1"}),
         "newest": ("clf", rows(1), {"model_version": "2"}),
         "own parameters": ("clf", rows(1), {"parameters": {"models": "a,", "need": 9, "on": True}}),
-        "ensemble": ("pipe", rows(1, 2), {}),
+        "ensemble": ("pipe", rows(1, 2), {"parameters": {"models": "a"}}),
+        "timeout": ("pipe", rows(1), {"timeout": 99_000_000}),
         "ensemble's classes": ("pipe", rows(2), {"outputs": ["CLASSES"], "classes": 1}),
         "ensemble that pins": ("old_pipe", rows(2), {"outputs": ["CLASSES"], "classes": 1}),
         "no batching": ("whole", whole, {"outputs": ["A_out", "B_out"]}),
@@ -236,6 +241,7 @@ def version_for(server, over="grpc", **options):
 def test_the_same_calls_give_the_same_replies(server, adoption):
     assert replies(server) == adoption.before
     assert "14.000000:2:cat" in adoption.before["ensemble's classes", "http"][3]["CLASSES"][2]
+    assert "99000000" in adoption.before["timeout", "grpc"][3]["ANSWERS"][2]
     assert adoption.before["shared memory", "grpc"] == [[8, 10, 8], [10, 8, 14]]
     for model in ADOPTED:
         wait_for(lambda model=model: server.metric("calls_total", model=f"{model}_model"))
@@ -247,7 +253,7 @@ def test_concurrent_callers_get_their_own_rows_and_their_own_errors(server):
             got = server.infer("clf", rows(value), {"models": f"m{value % 2}"})
         except InferenceServerException as error:
             return error.message().rpartition(": ")[2]
-        return got.as_numpy("P")[0, 0], got.as_numpy("REPORT").item().decode()
+        return got.as_numpy("P")[0, 0], got.as_numpy("SEEN").item().decode()
 
     values = [value % 9 - 1 for value in range(200)]
     with ThreadPoolExecutor(50) as pool:
@@ -255,6 +261,19 @@ def test_concurrent_callers_get_their_own_rows_and_their_own_errors(server):
             (2 * value + 6, f'{{"models": "m{value % 2}"}}') if value >= 0 else "X is negative"
             for value in values
         ]
+
+
+def test_a_session_waits_for_a_slot_only_for_its_timeout(server):
+    def send(number, **options):
+        server.infer("counter", rows(1), sequence_id=number, **options)
+
+    holders = [next(SESSIONS) for _ in range(4)]
+    for number in holders:
+        send(number, sequence_start=True)
+    with pytest.raises(InferenceServerException, match="no slot came free"):
+        send(next(SESSIONS), sequence_start=True, timeout=100_000)
+    for number in holders:
+        send(number, sequence_end=True)
 
 
 def test_health_asks_every_adopted_router_and_runs_no_model(server):
@@ -318,4 +337,4 @@ def test_undo_gives_the_same_replies_again_and_fails_no_call(server, adoption):
         for name in reversed(ADOPTED):
             adopt(server, name, "--undo")
     assert replies(server) == adoption.before
-    wait_for(lambda: not server.series("routes_info"))
+    wait_for(lambda: not server.series("routes_info") and server.grpc.is_server_ready())

@@ -26,13 +26,15 @@ class TritonPythonModel:
             return pb_utils.InferenceResponse(error=pb_utils.TritonError("X is negative"))
         sent = json.loads(request.parameters())
         sent = {name: value for name, value in sent.items() if not name.startswith("router_bls_")}
+        if request.timeout():
+            sent["timeout"] = request.timeout()
         scores = np.float32([x, 3 - x, x * x]).T * self.scale + self.bias + self.shift
         outputs = {
             "P": scores,
             "head.P": scores[:, :1],
             "VERSION": np.full(len(x), self.version, np.int32),
             "CONFIDENCE": np.where(x == 0, np.nan, 0.5).astype(np.float32).reshape(-1, 1),
-            "REPORT": np.full((len(x), 1), json.dumps(sent, sort_keys=True), object),
+            "SEEN": np.full((len(x), 1), json.dumps(sent, sort_keys=True), object),
         }
         if "NOTE" in given:
             outputs["ECHO"] = given["NOTE"]

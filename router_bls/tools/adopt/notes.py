@@ -32,8 +32,6 @@ def _of_config(view: View, *, asked_server: bool) -> Iterator[str]:
             yield f"{name!r} has preserve_ordering, and the router answers in any order."
         if batching.default_queue_policy.max_queue_size:
             yield f"Requests that wait in the router do not count in the queue limit of {name!r}."
-        if name != view.target.name and batching.default_queue_policy.allow_timeout_override:
-            yield f"A request's `timeout` will not reach the ensemble's step {name!r}."
     if view.target.idle_microseconds:
         yield "After a request of a sequence has failed, its caller must start a new sequence."
     proto = view.target.config.proto

@@ -79,7 +79,10 @@ def _config(moved: str, view: View, versions: list[int], labels: dict[bytes, str
 
 
 def _scheduling(view: View) -> str:
-    lines = "dynamic_batching { }\n" if view.target.signature.batching else ""
+    # By this, a router in front of this one knows to pass a request's `timeout` on.
+    obeys_timeout = any(config.obeys_timeout for config in view.members.values())
+    policy = "default_queue_policy { allow_timeout_override: true } " if obeys_timeout else ""
+    lines = f"dynamic_batching {{ {policy}}}\n" if view.target.signature.batching else ""
     if idle := view.target.idle_microseconds:
         lines = (
             "sequence_batching {\n"

@@ -56,6 +56,13 @@ def undo(name: str, repository: Repository) -> Outcome:
                 f"{model} has changed, so {router} stays a folder. It was a link to {record.link}."
             )
         moves.commit()
+    try:
+        os.utime(router)  # Triton loads a model again only if its folder is newer than it was
+    except OSError as error:
+        warnings.append(
+            f"Cannot mark {router} as changed ({error.strerror}), so a running server may keep the "
+            f"router: restart it, or unload {name!r} before you load it."
+        )
     if added and (present := versions_in(router)):
         config = repository.config(name)
         newest = (served_of(present, config.proto.version_policy) if config else present)[-1:]
