@@ -105,13 +105,13 @@ class Router(Deferred):
     def _routes_of(self, adopted: str) -> LiveRoutes | FixedRoutes:
         repository, name = self.instance.repository, self.instance.model
         if not adopted:
-            return live_routes(repository, name)
+            return live_routes(repository, name, is_streaming=bool(self._streams))
         first, version = self.instance.setting(ROUTES_FROM), int(self.instance.version_folder.name)
         if not first.isdecimal():
             raise SetupError(f"The parameter {ROUTES_FROM} in the config must be a version.")
         if version < int(first):
             return FixedRoutes(adopted, version)
-        return adopted_routes(repository, name)
+        return adopted_routes(repository, name, is_streaming=bool(self._streams))
 
     def _tracer_if_tracing(self) -> "OpenTelemetryTracer | None":
         if not is_tracing():

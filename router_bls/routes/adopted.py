@@ -43,10 +43,12 @@ def direct_settings(model: str, version: int) -> dict[str, str]:
     }
 
 
-def adopted_routes(repository: Repository, router: str) -> LiveRoutes:
+def adopted_routes(repository: Repository, router: str, *, is_streaming: bool) -> LiveRoutes:
     """For the router's newest version."""
     path = repository.routes_file(router)
-    return LiveRoutes(path, lambda data: _load(data, no_loop(router, repository.configs())))
+    return LiveRoutes(
+        path, lambda data: _load(data, no_loop(router, repository.configs()), streams=is_streaming)
+    )
 
 
 class FixedRoutes:
@@ -110,8 +112,8 @@ class _DefaultOnly(Table):
         return super().plan(_NO_CHOICE)
 
 
-def _load(data: bytes, *checks: TargetCheck) -> Table:
-    table, locate = load_with_lines(data, *checks)
+def _load(data: bytes, *checks: TargetCheck, streams: bool = False) -> Table:
+    table, locate = load_with_lines(data, *checks, streams=streams)
     if mistakes := list(check_adopted(table, locate)):
         raise RoutesError(*mistakes)
     return _DefaultOnly(table.revision, table.default, table.routes)

@@ -152,6 +152,7 @@ def test_a_config_is_edited_as_it_was_written(models):
     ("config", "merges"),
     [
         (ONNX, True),
+        (ONNX + "model_transaction_policy { decoupled: true }", False),
         (ONNX + "response_cache { enable: true }", False),
         (ONNX.replace("dynamic_batching", "sequence_batching"), False),
         (ONNX.replace("dynamic_batching {", "sequence_batching { iterative_sequence: true"), False),

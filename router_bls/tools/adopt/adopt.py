@@ -8,9 +8,10 @@ from pathlib import Path
 
 from router_bls.protocol.errors import SetupError, quoted, unknown
 from router_bls.routes.file.history import History
+from router_bls.routes.file.versions import versions_in
 from router_bls.tools.adopt.config_text import ConfigText
 from router_bls.tools.adopt.links import mirror, relinked
-from router_bls.tools.adopt.model import View, versions_in, views_of
+from router_bls.tools.adopt.model import View, views_of
 from router_bls.tools.adopt.moves import Moves, changing
 from router_bls.tools.adopt.notes import warnings_of
 from router_bls.tools.adopt.record import RECORD, Item, Record, Swap, digests

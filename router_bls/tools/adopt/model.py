@@ -9,6 +9,7 @@ from typing import Any
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.versions import served_versions
 from router_bls.tools.adopt.config_text import ConfigText
 from router_bls.tools.scaffold.targets import Target, labels_of
 from router_bls.triton.repository import CONFIG, Config, Repository
@@ -41,11 +42,6 @@ class View:
             names += sorted({step.model_name for step in steps} - set(names))
         return {name: configs[name] for name in names}
 
-    @property
-    def streams(self) -> bool:
-        """An ensemble does if one of its steps does, whatever its own config says."""
-        return any(c.proto.model_transaction_policy.decoupled for c in self.members.values())
-
     def labels(self, output: str, model: str = "") -> bytes:
         """An ensemble's output with no labels of its own has those of the step that makes it."""
         model = model or self.target.name
@@ -73,7 +69,7 @@ def views_of(name: str, repository: Repository, loaded: Mapping[str, Config]) ->
         seen = Repository(repository.folder, profile)
         path = folder / file
         proto = ConfigText(path, path.read_bytes() if path.exists() else b"").proto
-        versions = _served(folder, proto.version_policy)
+        versions = _served(folder, Config.of(proto))
         if name in loaded:
             proto = _completed(proto, loaded[name].proto)
         else:
@@ -90,21 +86,8 @@ def views_of(name: str, repository: Repository, loaded: Mapping[str, Config]) ->
     return views
 
 
-def versions_in(folder: Path) -> list[int]:
-    """Triton passes over a folder such as `01`."""
-    names = (path.name for path in folder.iterdir() if path.is_dir())
-    return sorted(int(name) for name in names if re.fullmatch(r"0|[1-9][0-9]*", name))
-
-
-def served_of(present: list[int], policy: Any) -> list[int]:
-    """The versions that a `version_policy` loads."""
-    if policy.HasField("specific"):
-        return [version for version in present if version in policy.specific.versions]
-    return present if policy.HasField("all") else present[-(policy.latest.num_versions or 1) :]
-
-
-def _served(folder: Path, policy: Any) -> list[int]:
-    if not (served := served_of(versions_in(folder), policy)):
+def _served(folder: Path, config: Config) -> list[int]:
+    if not (served := served_versions(folder, config)):
         raise SetupError(f"{folder} has no version that Triton would load, such as a folder `1`.")
     return served
 

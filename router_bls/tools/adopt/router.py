@@ -90,4 +90,4 @@ def _scheduling(view: View) -> str:
             f"  oldest {{ max_candidate_sequences: {_MAX_SESSIONS} }}\n"
             "}\n"
         )
-    return lines + ("model_transaction_policy { decoupled: true }\n" if view.streams else "")
+    return lines + ("model_transaction_policy { decoupled: true }\n" if view.target.streams else "")

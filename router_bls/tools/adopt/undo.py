@@ -12,10 +12,10 @@ from router_bls.routes.file.configs import models_in, written
 from router_bls.routes.file.history import History
 from router_bls.routes.file.live import read_routes
 from router_bls.routes.file.load import load
+from router_bls.routes.file.versions import served_versions, versions_in
 from router_bls.tools.adopt.adopt import Outcome
 from router_bls.tools.adopt.config_text import ConfigText
 from router_bls.tools.adopt.links import relinked
-from router_bls.tools.adopt.model import served_of, versions_in
 from router_bls.tools.adopt.moves import Moves, changing
 from router_bls.tools.adopt.record import Item, Record, digests
 from router_bls.triton.repository import CONFIG, ROUTES_SUFFIX, Repository
@@ -63,9 +63,8 @@ def undo(name: str, repository: Repository) -> Outcome:
             f"Cannot mark {router} as changed ({error.strerror}), so a running server may keep the "
             f"router: restart it, or unload {name!r} before you load it."
         )
-    if added and (present := versions_in(router)):
-        config = repository.config(name)
-        newest = (served_of(present, config.proto.version_policy) if config else present)[-1:]
+    if added:
+        newest = served_versions(router, repository.config(name))[-1:]
         warnings.append(
             f"The versions that were added since are kept: {', '.join(map(str, added))}. Callers "
             f"who pin none will get version {newest[0] if newest else 'none'}."
