@@ -81,7 +81,8 @@ def rows(*values):
     return {"X": np.int32(values).reshape(-1, 1)}
 
 
-def write_models(models):
+def write_classifier(models):
+    """With two ensembles that call it."""
     source = Path(toys.__file__).with_name("adoptee_model.py")
     toys.add_model(models, "clf", CLASSIFIER % (models / "clf"), source, versions=(1, 2))
     files = {"names.txt": "ant\nbee\ncat\n", "scale.txt": "2", "bias.txt": "1", "1/shift.txt": "5"}
@@ -91,6 +92,10 @@ def write_models(models):
     for name, version in {"pipe": -1, "old_pipe": 1}.items():
         (models / name / "1").mkdir(parents=True)
         (models / name / "config.pbtxt").write_text(ENSEMBLE % version)
+
+
+def write_models(models):
+    write_classifier(models)
     toys.add_echo(models.parent / "store", "whole", 0, A="FP32 -1", B="STRING 2,1")
     with (models.parent / "store/whole/config.pbtxt").open("a") as config:
         config.write('name: "whole"\nresponse_cache { enable: true }\n')
@@ -209,12 +214,7 @@ class Adoption(NamedTuple):
 def adoption(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("adopt")
     write_models(scratch / "models")
-    flags = [
-        "--model-control-mode=explicit",
-        "--load-model=*",
-        "--cache-config=local,size=1048576",
-        *block("sh", "header-forward-pattern").replace("'", "").split()[-2:],
-    ]
+    flags = ["--model-control-mode=explicit", "--load-model=*", "--cache-config=local,size=1048576"]
     with servers.plain(scratch / "models", scratch, "clf", flags=flags) as server:
         before = replies(server)
         with no_call_fails(server):
@@ -296,8 +296,19 @@ def test_routes_that_callers_could_not_use_are_refused(server):
     server.routes.write_text(good)
 
 
-def test_a_new_version_is_tried_by_a_header_and_rolled_out_as_the_docs_say(server, tmp_path):
-    models = server.routes.parent
+@pytest.fixture
+def restarted(tmp_path):
+    """`serve`, started after the adoption with the flags that the docs give."""
+    write_classifier(models := tmp_path / "models")
+    assert run("adopt", "clf", "--model-repository", models).returncode == 0
+    flags = block("sh", "header-forward-pattern").replace("'", "").split()[-2:]
+    with servers.served(models, tmp_path, "clf", triton_flags=flags) as server:
+        yield server
+
+
+@pytest.mark.large
+def test_a_new_version_is_tried_by_a_header_and_rolled_out_as_the_docs_say(restarted, tmp_path):
+    server, models = restarted, restarted.routes.parent
     shutil.copytree(models / "clf_model/2", models / "clf_model/3")
     with no_call_fails(server):
         server.grpc.load_model("clf_model")
@@ -329,7 +340,7 @@ def test_a_new_version_is_tried_by_a_header_and_rolled_out_as_the_docs_say(serve
     with no_call_fails(server):
         server.grpc.load_model("clf")
     assert [version_for(server, model_version=pin) for pin in ("", "1", "2", "3")] == [3, 1, 2, 3]
-    shutil.rmtree(models / "clf_model/3")
+    wait_for(lambda: len(server.series("routes_info", router="clf")) == 1)
 
 
 def test_undo_gives_the_same_replies_again_and_fails_no_call(server, adoption):
