@@ -5,6 +5,7 @@ import sys
 import typer
 
 from benchmarks import gpu, ocr, padding, routing, scale, soak
+from benchmarks.router_soak.command import router_soak
 from router_bls.protocol.errors import RouterError, SetupError
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app.command()(routing.routing)
 app.command()(scale.scale)
 app.command()(gpu.gpu)
 app.command()(soak.soak)
+app.command()(router_soak)
 
 
 try:

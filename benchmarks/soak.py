@@ -3,8 +3,6 @@
 import itertools
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -15,17 +13,15 @@ from pathlib import Path
 from random import Random
 from typing import Annotated
 
-import psutil
 import typer
 
 from benchmarks.measure import print_table
 from benchmarks.pages import encode, numbered, page, render
+from benchmarks.serving import Served, serving
 from router_bls.cli.common import WeightsOption, ready_weights, stderr
 from router_bls.client import BadInput, Client, RouterError, Unavailable
-from router_bls.launcher.settings import Ports
 from router_bls.protocol.errors import Late, SetupError
 from router_bls.triton.repository import Repository
-from router_bls.triton.workers import Workers
 
 _CLIENTS, _HANG_SECONDS = 4, 120
 _SWITCH_SECONDS, _KILL_SECONDS = 5, 50
@@ -44,15 +40,15 @@ def soak(
     with tempfile.TemporaryDirectory() as scratch:
         routes = Path(scratch, "routes.yaml")
         _switch(routes, 0)
-        with _serve(weights, routes) as (triton, client), ThreadPoolExecutor() as pool:
+        with _serve(weights, routes) as (served, client), ThreadPoolExecutor() as pool:
             end = time.monotonic() + 60 * minutes
             callers = [pool.submit(_call, client, seed, end) for seed in range(_CLIENTS)]
             switches = pool.submit(_every, _SWITCH_SECONDS, end, lambda n: _switch(routes, n))
             last_kill = end - 30 if kill else 0
             kills = pool.submit(
-                _every, _KILL_SECONDS, last_kill, lambda n: _kill(triton, client, n)
+                _every, _KILL_SECONDS, last_kill, lambda n: _kill(served, client, n)
             )
-            memory = _every(60, end + 1, lambda n: _memory(triton, n))
+            memory = _every(60, end + 1, lambda n: _memory(served, n))
             outcomes = sum((caller.result() for caller in callers), Counter[str]())
     method = f"{minutes} minutes, {_CLIENTS} clients, {len(switches.result())} route switches"
     print_table(method, [{"outcome": o, "requests": str(n)} for o, n in outcomes.most_common()])
@@ -65,26 +61,13 @@ def soak(
 
 
 @contextmanager
-def _serve(weights: Path | None, routes: Path) -> Iterator[tuple[psutil.Process, Client]]:
-    ports, folder = Ports.free(), ready_weights(Repository.bundled(), weights)
-    flags = [f"--{name}-port={port}" for name, port in ports._asdict().items()]
-    command = [str(Path(sys.executable).with_name("router-bls")), "serve", *flags]
-    log = routes.with_name("serve.log")
+def _serve(weights: Path | None, routes: Path) -> Iterator[tuple[Served, Client]]:
+    options = f"--weights={ready_weights(Repository.bundled(), weights)}", f"--routes={routes}"
     with (
-        log.open("wb") as file,
-        subprocess.Popen(
-            [*command, f"--weights={folder}", f"--routes={routes}"], stderr=file
-        ) as serve,
+        serving(routes.with_name("serve.log"), *options) as served,
+        Client(served.url, timeout=_HANG_SECONDS) as client,
     ):
-        try:
-            while "Ready:" not in log.read_text():
-                if serve.poll() is not None:
-                    raise SetupError(log.read_text())
-                time.sleep(0.2)
-            with Client(f"127.0.0.1:{ports.grpc}", timeout=_HANG_SECONDS) as client:
-                yield psutil.Process(serve.pid).children()[0], client
-        finally:
-            serve.terminate()
+        yield served, client
 
 
 def _every(
@@ -103,10 +86,11 @@ def _switch(routes: Path, number: int) -> dict[str, str]:
     return {}
 
 
-def _kill(triton: psutil.Process, client: Client, number: int) -> dict[str, str]:
+def _kill(served: Served, client: Client, number: int) -> dict[str, str]:
     model = _VICTIMS[(number - 1) % len(_VICTIMS)]
-    victim = max(worker for worker in Workers(triton.pid).alive() if worker.model == model)
-    os.kill(victim.pid, signal.SIGKILL)
+    if not (workers := served.workers(model)):
+        return {"killed": "none, during a restart", "answering again after s": ""}
+    os.kill(workers[-1].pid, signal.SIGKILL)
     killed = time.monotonic()
     stderr.print(f"Killed {model}")
     while time.monotonic() < killed + _HANG_SECONDS:
@@ -117,17 +101,13 @@ def _kill(triton: psutil.Process, client: Client, number: int) -> dict[str, str]
     return {"killed": model, "answering again after s": f"{time.monotonic() - killed:.0f}"}
 
 
-def _memory(triton: psutil.Process, minute: int) -> dict[str, str]:
-    resident = 0
-    for process in (triton, *triton.children()):
-        with suppress(psutil.Error):
-            resident += process.memory_full_info().pss
-    regions = {Path(m.path) for m in triton.memory_maps() if m.path.startswith("/dev/shm/")}
-    shared = sum(512 * region.stat().st_blocks for region in regions if region.exists())
+def _memory(served: Served, minute: int) -> dict[str, str]:
+    footprint = served.footprint()
     return {
         "minute": str(minute),
-        "resident MB": f"{resident / 1e6:.0f}",
-        "of it shared MB": f"{shared / 1e6:.0f}",
+        "threads": str(footprint.threads),
+        "resident MB": f"{footprint.resident_mb:.0f}",
+        "of it shared MB": f"{footprint.shared_mb:.0f}",
     }
 
 

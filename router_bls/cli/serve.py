@@ -2,8 +2,6 @@
 
 import os
 import sys
-import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +17,12 @@ from router_bls.cli.common import (
     repository_at,
     stderr,
 )
-from router_bls.launcher.autoscale import Autoscaler
+from router_bls.launcher.autoscale import Bounds
 from router_bls.launcher.control import Control
 from router_bls.launcher.devices import gpu_is_present, placement, unusable_gpu
-from router_bls.launcher.drain import drain
-from router_bls.launcher.revive import Reviver
-from router_bls.launcher.server import Server, running
+from router_bls.launcher.server import Server
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
+from router_bls.launcher.supervisor import Stopping, Supervisor
 from router_bls.protocol.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
 from router_bls.protocol.errors import SetupError, quoted
 from router_bls.triton.fallbacks import recorded
@@ -101,22 +98,15 @@ def serve(
     check_ocr(repository)
     settings = replace(settings, weights=ready_weights(repository, weights), more_flags=flags)
     stderr.print(f"Loading and warming up the models in {repository.folder}")
-    with running(settings) as server:
-        control, pid = Control(settings), server.process.pid
-        try:
-            looks = [Reviver(control, pid, _relay).look]
-            if autoscale:
-                looks.append(Autoscaler(control, pid, (min_instances, max_instances), _relay).look)
-            server.log.follow(_relay, has_gpu=gpu_is_present())
-            _tell_devices(server, control, repository)
-            http, grpc, metrics = map(settings.address, ports)
-            stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
-            _watch(server, looks)
-        except KeyboardInterrupt:
-            server.log.mute()
-            _relay("Answering the requests in progress; Ctrl-C again stops at once")
-            if not drain(settings, notice_seconds, drain_seconds):
-                _relay(f"Some were still unanswered after {drain_seconds} seconds")
+
+    def announce(server: Server) -> None:
+        server.log.follow(_relay, has_gpu=gpu_is_present())
+        _tell_devices(server, Control(settings), repository)
+        http, grpc, metrics = map(settings.address, ports)
+        stderr.print(f"Ready: HTTP {http}, gRPC {grpc}, metrics {metrics}")
+
+    bounds = Bounds(min_instances, max_instances) if autoscale else None
+    Supervisor(settings, Stopping(notice_seconds, drain_seconds), bounds, _relay).run(announce)
 
 
 def _tell_devices(server: Server, control: Control, repository: Repository) -> None:
@@ -133,15 +123,6 @@ def _tell_devices(server: Server, control: Control, repository: Repository) -> N
         warnings.append(f"a GPU is present, but Triton cannot use it: {cause}")
     for warning in warnings:
         stderr.print(f"WARNING: {warning}", style="bold red")
-
-
-def _watch(server: Server, looks: Sequence[Callable[[], None]]) -> None:
-    while (code := server.process.poll()) is None:
-        time.sleep(1)
-        for look in looks:
-            with suppress(SetupError):  # a model that is loading, or a server that is ending
-                look()
-    raise SetupError(f"Triton stopped by itself, with status {code}.")
 
 
 def _relay(line: str) -> None:

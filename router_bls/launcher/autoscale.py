@@ -3,12 +3,14 @@
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import psutil
 
-from router_bls.launcher.control import Control
+from router_bls.launcher.control import RESCALED, Control, in_background
 from router_bls.launcher.scaling import Reading, Scaler
 from router_bls.launcher.usage import Usage, since
 from router_bls.protocol.errors import SetupError
@@ -20,6 +22,23 @@ _REST_SECONDS = 300  # for a model that could not be changed
 _CPU_LOOKS = 4
 
 
+@dataclass(frozen=True)
+class Bounds:
+    """On each model's count. With no `least`, a model keeps the count that it started with."""
+
+    least: int | None
+    most: int
+    started_with: dict[str, int] = field(default_factory=dict)
+    """Filled in as models are seen, and kept when Triton is restarted."""
+
+
+class _Change(NamedTuple):
+    model: str
+    before: int
+    after: int
+    load: Future[None]
+
+
 class Autoscaler:
     """Models with sessions are left alone, and so are routers, which compute nothing."""
 
@@ -27,24 +46,31 @@ class Autoscaler:
         self,
         control: Control,
         server_pid: int,
-        bounds: tuple[int | None, int],
+        bounds: Bounds,
         say: Callable[[str], None],
     ) -> None:
-        """With no lower bound, each model keeps the count that it started with."""
         self._control, self._say = control, say
-        self._least, self._most = bounds
+        self._bounds = bounds
         self._server, self._workers = psutil.Process(server_pid), Workers(server_pid)
         self._scaler = Scaler()
-        self._started_with: dict[str, int] = {}
+        self._change: _Change | None = None
         self._resting: dict[str, float] = {}
-        self._usage, self._looked = control.usage(), time.monotonic()
+        self._usage: dict[str, Usage] | None = None
+        self._looked = time.monotonic()
         self._cpu_seconds = deque([(self._looked, self._used_cpu())], maxlen=_CPU_LOOKS + 1)
 
     def look(self) -> None:
+        """Start a change if one is due and the last has ended. It does not wait for the load."""
+        if self._change:
+            self._follow(self._change)
+            return
         configs = self._control.computing()
         usage, now = self._control.usage(), time.monotonic()
-        lately, seconds = since(self._usage, usage), now - self._looked
+        before, seconds = self._usage, now - self._looked
         self._usage, self._looked = usage, now
+        if before is None:
+            return
+        lately = since(before, usage)
         memory = self._memory_by_model()
         readings = {
             model: self._reading(model, config, lately.get(model, Usage()), seconds, memory[model])
@@ -54,22 +80,32 @@ class Autoscaler:
         free, total = memory_room()
         if change := self._scaler.decide(readings, free - _RESERVE * total, self._cpu_share(now)):
             model, count = change
-            try:
-                self._control.load(
-                    model, lambda config: config["instance_group"][0].update(count=count)
-                )
-                self._say(f"Autoscale: {model} went from {readings[model].instances} to {count}")
-            except SetupError as error:
-                self._resting[model] = now + _REST_SECONDS
-                self._say(f"Autoscale: {error}")
+            reading = readings[model]
+            # With no room for new instances beside the old, some can still be taken away in place.
+            in_place = count < reading.instances and count * reading.bytes_each > free
+            mark = None if in_place else RESCALED
+            load = in_background(lambda: self._control.reload(model, mark, count))
+            self._change = _Change(model, reading.instances, count, load)
+
+    def _follow(self, change: _Change) -> None:
+        if not change.load.done():
+            return
+        self._change = self._usage = None  # a reload starts the statistics again
+        try:
+            change.load.result()
+            self._say(f"Autoscale: {change.model} went from {change.before} to {change.after}")
+        except SetupError as error:
+            self._resting[change.model] = time.monotonic() + _REST_SECONDS
+            self._say(f"Autoscale: {error}")
 
     def _reading(
         self, model: str, config: Any, usage: Usage, seconds: float, resident: int
     ) -> Reading:
         count = config.instance_group[0].count
-        least = self._least or self._started_with.setdefault(model, count)
+        least = self._bounds.least or self._bounds.started_with.setdefault(model, count)
         gpus = len(config.instance_group[0].gpus)
-        return Reading(count, least, max(least, self._most), usage, seconds, resident / count, gpus)
+        most = max(least, self._bounds.most)
+        return Reading(count, least, most, usage, seconds, resident / count, gpus)
 
     def _memory_by_model(self) -> Counter[str]:
         """Other backends run inside the server, where one model's share cannot be told."""

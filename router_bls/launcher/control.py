@@ -6,8 +6,11 @@ our client library may not know.
 
 import http.client
 import json
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
@@ -19,8 +22,27 @@ from tritonclient.grpc.service_pb2 import ModelStatisticsResponse
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.usage import Usage
 from router_bls.protocol.errors import SetupError
+from router_bls.triton.workers import RESTARTED
+
+RESCALED = "router_bls_rescaled"
+"""A parameter that `--autoscale` puts in the config of a model that it changes: the Unix time."""
 
 _ASK_SECONDS, _LOAD_SECONDS = 10, 600
+
+
+def in_background(load: Callable[[], None]) -> Future[None]:
+    """In a daemon thread, unlike an executor's, so that a slow load cannot hold up our exit."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            load()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 class Control:
@@ -61,12 +83,29 @@ class Control:
             and model not in routers
         }
 
-    def load(self, model: str, edit: Callable[[dict[str, Any]], None] | None = None) -> None:
-        """From disk, or with an edit of its config. The old instances serve meanwhile."""
-        parameters = {}
-        if edit:
-            edit(config := self._config(model))
-            parameters["config"] = json.dumps(config)
+    def plain_config(self, model: str) -> Any:
+        """A loaded model's config as JSON, less the marks that `reload` has put in it."""
+        config = self._config(model)
+        for mark in (RESTARTED, RESCALED):
+            config.get("parameters", {}).pop(mark, None)
+        return config
+
+    def reload(self, model: str, mark: str | None, count: int | None = None) -> None:
+        """With the config that it has now, and perhaps another count of instances.
+
+        The parameter `mark` is set to the time, so that Triton replaces every instance. With none,
+        it only adds or removes some, which hangs for as long as the model's queue is never empty.
+        """
+        config = self._config(model)
+        if mark:
+            config.setdefault("parameters", {})[mark] = {"string_value": f"{time.time():.3f}"}
+        if count:
+            config["instance_group"][0]["count"] = count
+        self.load(model, config)
+
+    def load(self, model: str, config: Any = None) -> None:
+        """From disk, or with this config as JSON. The old instances serve meanwhile."""
+        parameters = {"config": json.dumps(config)} if config else {}
         path, body = f"repository/models/{quote(model)}/load", {"parameters": parameters}
         self._call(f"load {model!r}", "POST", path, body, _LOAD_SECONDS)
 

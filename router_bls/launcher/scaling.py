@@ -24,7 +24,7 @@ class Reading:
     usage: Usage
     seconds: float
     bytes_each: float
-    """The memory that one more instance would take."""
+    """The memory that one instance takes."""
     devices: int = 0
     """GPUs, each with that many instances."""
 
@@ -56,8 +56,9 @@ class Scaler:
             or (self._is_queueing(model) and (now.devices or cpu_share < _NO_SPARE_CORES))
         ]
         for model in sorted(wanting, key=lambda model: -readings[model].usage.queue_seconds):
-            if readings[model].bytes_each <= spare_bytes:
-                return model, readings[model].instances + 1
+            count = readings[model].instances + 1
+            if count * readings[model].bytes_each <= spare_bytes:  # all start beside the old ones
+                return model, count
         # Short of memory, an idle instance goes sooner.
         looks = _GROW_AFTER if wanting or spare_bytes < 0 else _SHRINK_AFTER
         idle = (model for model in readings if self._could_spare_one(model, looks))

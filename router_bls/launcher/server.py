@@ -18,6 +18,7 @@ from router_bls.launcher.devices import gpu_is_present
 from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.log import Log
 from router_bls.launcher.settings import Settings
+from router_bls.launcher.tether import tether, tie
 from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
 from router_bls.triton import shared_memory
@@ -25,7 +26,7 @@ from router_bls.triton.fallbacks import FALLBACKS_VARIABLE
 from router_bls.triton.repository import ROUTES_VARIABLE
 from router_bls.weights.folder import WEIGHTS_VARIABLE
 
-_STOP_SECONDS = 10
+STOP_SECONDS = 10
 # Left to itself, glibc keeps a freed page of pixels for each thread that ever held one.
 _MALLOC = {
     "MALLOC_ARENA_MAX": "2",
@@ -40,12 +41,13 @@ class Server:
     process: subprocess.Popen[bytes]
     log: Log
     fallbacks_file: Path
+    region_prefix: str
 
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Server]:
     """A server that is ready. However the block ends, its processes and shared memory go."""
-    with workspace() as (prefix, scratch):
+    with workspace() as (prefix, scratch), tether() as tether_end:
         # Here, since the workspace has just cleared what killed servers left.
         needed = shared_memory.least_for(settings.repository)
         shared_memory.require(needed, shared_memory.space().free, "This model repository")
@@ -67,6 +69,7 @@ def running(settings: Settings) -> Iterator[Server]:
             [*triton.command, *flags, *settings.flags()],
             env=environment,
             stdin=subprocess.DEVNULL,
+            pass_fds=[tether_end],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,  # Ctrl-C reaches only us, and we stop it in good order
@@ -75,13 +78,14 @@ def running(settings: Settings) -> Iterator[Server]:
         )
         ready = False
         try:
+            tie(tether_end, process.pid)
             assert process.stdout is not None
-            server = Server(process, Log(process.stdout), fallbacks_file)
+            server = Server(process, Log(process.stdout), fallbacks_file, prefix)
             _wait_until_ready(server, settings)
             ready = True
             yield server
         finally:
-            _stop(process, timeout=_STOP_SECONDS if ready else 0)
+            _stop(process, timeout=STOP_SECONDS if ready else 0)
 
 
 def _shell_safe(folder: Path, scratch: Path) -> Path:

@@ -43,6 +43,8 @@ class Settings:
     tls: tuple[Path, Path] | None = None
     """For gRPC: a certificate and its key."""
     more_flags: tuple[str, ...] = ()
+    models: tuple[str, ...] = ("*",)
+    """Those to load at the start."""
     _own_token: str = field(default_factory=secrets.token_hex, repr=False)
 
     def address(self, port: int) -> str:
@@ -84,7 +86,7 @@ class Settings:
     def flags(self) -> list[str]:
         flags = [
             "--model-control-mode=explicit",
-            "--load-model=*",
+            *(f"--load-model={model}" for model in self.models),
             "--backend-config=python,thread-pool-size=128",
             *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
             f"--http-address={self.host}",

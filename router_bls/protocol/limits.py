@@ -25,6 +25,7 @@ class Limits:
     requests: int = 128
     router_requests: int = 2048
     admitted_bytes: int = 512_000_000
+    dead_processes: int = 10
 
     def check(self, name: str, amount: int, subject: str, unit: str) -> None:
         if amount > (limit := getattr(self, name)):

@@ -20,6 +20,19 @@ def memory_room() -> tuple[int, int]:
     return min([(host.available, host.total), *memory_limits(Path("/"))])
 
 
+def thread_room() -> float:
+    """How many more threads or processes a container's limit allows."""
+    return min([math.inf, *thread_limits(Path("/"))])
+
+
+def thread_limits(root: Path) -> Iterator[int]:
+    """The threads that are left to each control group that this process is in or under."""
+    files = ["pids.max", "pids.current"]
+    for limit, used in _group_files(root, "pids", files, files):
+        if limit != "max":
+            yield int(limit) - int(used)
+
+
 def cpu_quotas(root: Path) -> Iterator[float]:
     """The CPU limit, in cores, of each control group that this process is in or under."""
     for text in _group_files(root, "cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):

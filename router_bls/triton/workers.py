@@ -19,6 +19,13 @@ class Worker(NamedTuple):
     instance: str
     region: str
     """The name of the shared memory through which Triton talks to it."""
+    started: float
+    """On the clock of `uptime`, rounded up to a hundredth of a second."""
+
+    @property
+    def region_file(self) -> Path:
+        """Triton removes it when it ends the process, and keeps that of a dead one."""
+        return Path("/dev/shm", self.region.lstrip("/"))
 
 
 class Workers:
@@ -34,8 +41,8 @@ class Workers:
 
     def _worker(self, pid: str) -> Worker | None:
         try:
-            parent = _read(pid, "stat").rpartition(b")")[2].split()[1]
-            if parent != self._parent:
+            status = _read(pid, "stat").rpartition(b")")[2].split()
+            if status[1] != self._parent:
                 self._strangers.add(pid)
                 return None
             program, *arguments = _read(pid, "cmdline").split(b"\0")  # empty once it is killed
@@ -44,19 +51,19 @@ class Workers:
         if not program.endswith(_STUB):
             return None
         *_, model, version, _ = Path(os.fsdecode(arguments[0])).parts
-        return Worker(
-            int(pid), model, version, os.fsdecode(arguments[7]), os.fsdecode(arguments[1])
-        )
+        instance, region = os.fsdecode(arguments[7]), os.fsdecode(arguments[1])
+        started = (int(status[19]) + 1) / os.sysconf("SC_CLK_TCK")
+        return Worker(int(pid), model, version, instance, region, started)
+
+
+def uptime() -> float:
+    """Seconds since the machine started."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def started_at(worker: Worker) -> float:
-    """The Unix time, to a hundredth of a second. Zero, if the process has gone."""
-    try:
-        ticks = int(_read(str(worker.pid), "stat").rpartition(b")")[2].split()[19])
-    except (OSError, IndexError):
-        return 0
-    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-    return booted + (ticks + 1) / os.sysconf("SC_CLK_TCK")
+    """The Unix time, to a hundredth of a second."""
+    return time.time() - uptime() + worker.started
 
 
 class Changes(NamedTuple):
@@ -68,7 +75,7 @@ class Changes(NamedTuple):
 
 
 class WorkerWatch:
-    """Triton removes the shared memory of a process that it ends, and keeps that of a dead one."""
+    """Tells a death from an orderly end, whether or not Triton has reaped the process."""
 
     def __init__(self, server_pid: int) -> None:
         self._workers = Workers(server_pid)
@@ -81,7 +88,7 @@ class WorkerWatch:
         self._gone.update(dict.fromkeys(self._alive - alive, now))
         self._alive = alive
         for worker, since in list(self._gone.items()):
-            if not Path("/dev/shm", worker.region.lstrip("/")).exists():
+            if not worker.region_file.exists():
                 changes.reloaded.add(worker.model)
             elif now > since + _CLEAN_UP_SECONDS:
                 changes.died.add(worker.model)

@@ -1,3 +1,5 @@
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,3 +43,29 @@ def test_instances_follow_a_shift_of_load_and_no_request_fails(tmp_path):
             "right",
             "right",
         ]
+
+
+def test_a_saturated_model_keeps_growing_and_a_slow_load_holds_up_no_revival(tmp_path):
+    models, hold = tmp_path / "models", tmp_path / "hold"
+    toys.add_sleeper(models, "full", 0.1, "max_batch_size: 1")
+    code = models / "full" / "1" / "model.py"
+    slow_start = f"import os, time\nwhile os.path.exists({str(hold)!r}): time.sleep(0.05)\n"
+    code.write_text(slow_start + code.read_text())
+    toys.add_toy(models, "a")
+    toys.add_router(models, "router")
+    with servers.served(models, tmp_path, "router", "--autoscale", "--max-instances=3") as server:
+
+        def pids(model):
+            return [worker.pid for worker in server.workers() if worker.model == model]
+
+        hold.touch()
+        with servers.traffic(lambda: server.infer("full", {"X": np.int32([[5]])}), 12) as replies:
+            wait_for(lambda: len(pids("full")) > 1, 60)
+            os.kill(*pids("a"), signal.SIGKILL)
+            wait_for(lambda: "a is back" in server.log.read_text())
+            assert "Autoscale:" not in server.log.read_text()
+            hold.unlink()
+            wait_for(lambda: "full went from 2 to 3" in server.log.read_text(), 60)
+            wait_for(lambda: len(pids("full")) == 3)
+        assert {reply.as_numpy("Y").item() for reply in replies} == {5}
+        assert toys.who(server) == ["a:1"]

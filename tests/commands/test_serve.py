@@ -11,7 +11,7 @@ from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.settings import Ports
 from tests.support import servers, toys
 from tests.support.paths import WEIGHTS
-from tests.support.servers import port_flags, run, wait_for
+from tests.support.servers import is_gone, port_flags, run, wait_for
 
 
 @pytest.fixture
@@ -26,13 +26,6 @@ def refusal(*options, **environment):
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
     return done.stderr.splitlines()[-1]
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

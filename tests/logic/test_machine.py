@@ -2,7 +2,7 @@ import pytest
 
 from router_bls.launcher.checks import check_python
 from router_bls.protocol.errors import SetupError
-from router_bls.triton.machine import cpu_quotas, memory_limits
+from router_bls.triton.machine import cpu_quotas, memory_limits, thread_limits
 
 
 def machine(root, membership, files):
@@ -34,6 +34,12 @@ def test_a_containers_free_memory_counts_files_that_it_could_drop(tmp_path):
         "memory.stat": "anon 1\ninactive_file 50",
     }
     assert list(memory_limits(machine(tmp_path, "0::/", files))) == [(150, 900)]
+
+
+def test_a_containers_limit_on_threads_is_found(tmp_path):
+    files = {"pod/pids.max": "4096", "pod/pids.current": "4000"}
+    files |= {"pod/app/pids.max": "max", "pod/app/pids.current": "3990"}
+    assert list(thread_limits(machine(tmp_path, "0::/pod/app", files))) == [96]
 
 
 @pytest.mark.parametrize("minor", [9, 13])

@@ -1,5 +1,7 @@
 """The scaler, on made-up models. A load is in instances that it would keep busy."""
 
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,6 +47,8 @@ def test_nothing_is_added_when_the_cores_are_all_in_use():
 
 
 def test_short_of_memory_an_idle_model_makes_room_for_a_busy_one():
-    history = follow([{"a": 0, "b": 9}] * 30, {"a": 3, "b": 1}, room=4)
-    assert max(sum(counts.values()) for counts in history) == 4
+    history = follow([{"a": 0, "b": 9}] * 30, {"a": 4, "b": 1}, room=6)
     assert history[-1] == {"a": 1, "b": 3}
+    for before, after in pairwise(history):
+        if after["b"] > before["b"]:  # the new instances start while the old ones serve
+            assert sum(before.values()) + after["b"] <= 6

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -22,6 +23,7 @@ from tests.support.paths import REPOSITORY
 from tests.support.servers import run, wait_for
 
 LIMITS = {"FILE_BYTES": 900_000, "PIXELS": 2_000_000, "PAGES": 4, "LINES": 9, "REQUESTS": 6}
+LIMITS |= {"DEAD_PROCESSES": 99}  # so that no restart hides a loss
 LINE = page("One line")
 
 
@@ -140,6 +142,21 @@ def test_a_request_inside_a_killed_worker_gets_an_error_and_the_next_an_answer(
                 each.result(100)
     assert wait_for(lambda: answers(client, "gated"), 120) == "passed"
     assert answers(client) == "One line"
+
+
+@pytest.mark.large
+def test_after_many_kills_of_the_router_under_load_pdfs_are_read(server, client):
+    pdf = document("PDF", "One", "Two", "Three")
+    for _ in range(4):
+        with held(server, lambda: client.ocr(pdf, models="gated")) as reply:
+            time.sleep(1)  # for its other pages to reach the router
+            kill(server, "ocr_router")
+            with pytest.raises(Unavailable, match="died"):
+                reply.result(100)
+        wait_for(lambda: answers(client), 120)
+    with ThreadPoolExecutor() as pool:
+        texts = pool.map(lambda _: client.ocr(pdf).text.split(), range(3))
+    assert list(texts) == [["One", "Two", "Three"]] * 3
 
 
 def test_sigterm_answers_what_was_accepted_and_refuses_the_rest(server, client):

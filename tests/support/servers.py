@@ -46,6 +46,13 @@ def run(*arguments, **environment):
     )
 
 
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def port_flags(ports):
     return [f"--{name}-port={port}" for name, port in ports._asdict().items()]
 

@@ -1,0 +1,1 @@
+"""`scripts/bench router-soak`: a million routed requests to trivial models, through faults."""

@@ -1,0 +1,68 @@
+"""When to restart a Triton that has leaked, and how the next one takes its place."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from router_bls.launcher.control import Control
+from router_bls.launcher.settings import Settings
+from router_bls.protocol.errors import SetupError
+
+# Triton takes a second or two to free a process that held no request.
+_CONFIRM_SECONDS = 3
+# A drain cannot tell when a model with a dead instance has answered all that it ever will.
+_REVIVE_SECONDS = 30
+_LEAST_REST_SECONDS, _REST_PER_OUTAGE = 120, 10
+
+
+class RestartTimer:
+    """However fast models die, restarts take less than a tenth of the time."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._wanted_since: float | None = None
+        self._began = self._rests_until = 0.0
+        self._has_told = False
+
+    def is_due(self, reason: str | None, now: float, *, is_reviving: bool) -> bool:
+        """Ask at every look. It says why, when the answer is yes or must wait."""
+        if reason is None or self._wanted_since is None:
+            self._wanted_since = now if reason else None
+            return False
+        if now < self._wanted_since + (_REVIVE_SECONDS if is_reviving else _CONFIRM_SECONDS):
+            return False
+        if now < self._rests_until:
+            if not self._has_told:
+                wait = self._rests_until - now
+                self._say(f"{reason}. It was restarted lately, so the next is in {wait:.0f} s")
+            self._has_told = True
+            return False
+        self._say(f"{reason}. Answering the requests in progress, then restarting it")
+        self._began, self._wanted_since, self._has_told = now, None, False
+        return True
+
+    def restarted(self, now: float) -> None:
+        """The new server is ready."""
+        self._rests_until = now + max(_LEAST_REST_SECONDS, _REST_PER_OUTAGE * (now - self._began))
+
+
+def successor(settings: Settings, configs: Mapping[str, Any]) -> Settings:
+    """It loads the same models. One whose files have been broken since must not stop the rest."""
+    on_disk = tuple(model for model in configs if (settings.repository.folder / model).is_dir())
+    flags = ("--exit-on-error=false", *settings.more_flags)
+    return replace(settings, models=on_disk, more_flags=flags)
+
+
+def restore(control: Control, configs: Mapping[str, Any], say: Callable[[str], None]) -> None:
+    """Give each model the config that it had, where that is not the one on disk."""
+    # Ensembles first, since loading one reads its members' configs from disk.
+    for model in sorted(configs, key=lambda model: "ensemble_scheduling" not in configs[model]):
+        with suppress(SetupError):  # it did not load
+            if control.plain_config(model) == configs[model]:
+                continue
+        try:
+            control.load(model, configs[model])
+            say(f"{model} has the config that it had before the restart")
+        except SetupError as error:
+            say(str(error))

@@ -1,0 +1,100 @@
+"""Keep a server healthy until Ctrl-C or SIGTERM: revive, scale, restart, and at last drain."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from router_bls.launcher.autoscale import Autoscaler, Bounds
+from router_bls.launcher.control import Control
+from router_bls.launcher.drain import drain, end_leaky
+from router_bls.launcher.leaks import Room, leaks_of, reason_to_restart
+from router_bls.launcher.restart import RestartTimer, restore, successor
+from router_bls.launcher.revive import Reviver
+from router_bls.launcher.server import Server, running
+from router_bls.launcher.settings import Settings
+from router_bls.protocol.errors import SetupError
+from router_bls.protocol.limits import limits
+from router_bls.triton.workers import Workers
+
+
+class Stopping(NamedTuple):
+    """How long a stop or a restart gives a balancer to react, and then requests to finish."""
+
+    notice_seconds: float
+    drain_seconds: float
+
+
+class Supervisor:
+    """With `bounds`, it also scales the models."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        stopping: Stopping,
+        bounds: Bounds | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self._settings, self._stopping, self._bounds, self._say = settings, stopping, bounds, say
+        self._control, self._timer = Control(settings), RestartTimer(say)
+
+    def run(self, announce: Callable[[Server], None]) -> None:
+        """`announce` is called each time that a server is ready."""
+        configs = self._run_one(self._settings, None, announce)
+        with suppress(KeyboardInterrupt):  # between two servers, no request is in progress
+            while configs is not None:
+                configs = self._run_one(successor(self._settings, configs), configs, announce)
+
+    def _run_one(
+        self, settings: Settings, configs: dict[str, Any] | None, announce: Callable[[Server], None]
+    ) -> dict[str, Any] | None:
+        """The loaded models' configs, if another server is to follow."""
+        is_drained = False
+        try:
+            with running(settings) as server:
+                try:
+                    reviver = Reviver(self._control, server.process.pid, self._say)
+                    if configs is not None:
+                        restore(self._control, configs, self._say)
+                        self._timer.restarted(time.monotonic())
+                    announce(server)
+                    configs = self._watch(server, reviver)
+                    self._drain(server)
+                except KeyboardInterrupt:
+                    self._say("Answering the requests in progress; Ctrl-C again stops at once")
+                    self._drain(server)
+                    return None
+                is_drained = True
+                with suppress(SetupError):  # the usual stop follows
+                    end_leaky(self._control, server)
+                return configs
+        except KeyboardInterrupt:
+            if not is_drained:
+                raise
+            return None
+
+    def _watch(self, server: Server, reviver: Reviver) -> dict[str, Any]:
+        """Until it is time for a restart."""
+        pid, looks = server.process.pid, [reviver.look]
+        if self._bounds:
+            looks.append(Autoscaler(self._control, pid, self._bounds, self._say).look)
+        workers = Workers(pid)
+        while (code := server.process.poll()) is None:
+            time.sleep(1)
+            for look in looks:
+                with suppress(SetupError):  # a model that is loading, or a server that is ending
+                    look()
+            leaks = leaks_of(workers, server.region_prefix, reviver.has_replaced)
+            reason = reason_to_restart(leaks, Room.now(), limits().dead_processes)
+            if self._timer.is_due(reason, time.monotonic(), is_reviving=reviver.is_busy):
+                try:
+                    models = self._control.versions("READY")
+                    return {model: self._control.plain_config(model) for model in models}
+                except SetupError as error:
+                    self._say(f"The restart is put off. {error}")
+        raise SetupError(f"Triton stopped by itself, with status {code}.")
+
+    def _drain(self, server: Server) -> None:
+        server.log.mute()
+        if not drain(self._settings, server.process.pid, *self._stopping):
+            self._say(f"Some were still unanswered after {self._stopping.drain_seconds} seconds")

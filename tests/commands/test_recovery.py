@@ -1,0 +1,191 @@
+"""Capacity comes back under `serve`: after deaths, a hang, a change of count, and by a restart."""
+
+import json
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from tritonclient.utils import InferenceServerException
+
+from tests.support import servers, toys
+from tests.support.servers import wait_for
+
+TWO = "instance_group [ { kind: KIND_CPU count: 2 } ]"
+ROUTES = "default: a\n" + toys.routes(
+    a="{model: a}",
+    pair="{model: pair}",
+    hasty="{model: a, timeout_ms: 200, max_wait_ms: 100, max_in_flight: 1, breaker: {failures: 0}}",
+)
+
+
+def repository_in(scratch, router_instances=1):
+    models = scratch / "models"
+    toys.add_toy(models, "a")
+    toys.add_toy(models, "pair")
+    (models / "pair" / "config.pbtxt").write_text(toys.TOY + TWO)
+    toys.add_router(models, "router", ROUTES, router_instances)
+    return models
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("recovery")
+    models = repository_in(scratch, router_instances=2)
+    with servers.served(models, scratch, "router", ROUTER_BLS_MAX_DEAD_PROCESSES="99") as running:
+        yield running
+        running.process.kill()  # a stop would wait for the hung process
+
+
+def said(server, text):
+    return server.log.read_text().count(text)
+
+
+def workers(server, model):
+    return sorted((w for w in server.workers() if w.model == model), key=lambda w: w.started)
+
+
+def answer(server, **parameters):
+    with suppress(InferenceServerException):
+        return toys.who(server, **parameters)
+
+
+def kill_busy(server, model):
+    """Its newest process, with a request inside, so that Triton keeps the old instances."""
+    revived = said(server, f"{model} is back")
+    with ThreadPoolExecutor() as pool, toys.making(server, model, "hang"):
+        for _ in range(2):  # one for each instance
+            pool.submit(answer, server, models=model)
+            time.sleep(0.3)
+        os.kill(workers(server, model)[-1].pid, signal.SIGKILL)
+    wait_for(lambda: said(server, f"{model} is back") > revived, 60)
+
+
+def count_of(server, model):
+    return server.grpc.get_model_config(model).config.instance_group[0].count
+
+
+def test_a_model_with_two_instances_is_revived_after_every_death(server):
+    for _ in range(3):
+        earlier = set(workers(server, "pair"))
+        kill_busy(server, "pair")
+        assert len(set(workers(server, "pair")) - earlier) == 2
+        wait_for(lambda: answer(server, models="pair"))
+    assert len(workers(server, "pair")) > 2  # which is what hid the later deaths
+    assert [toys.who(server, models="pair") for _ in range(8)] == [["pair:1"]] * 8
+
+    os.kill(workers(server, "pair")[0].pid, signal.SIGKILL)  # one that no longer serves
+    time.sleep(4)
+    assert said(server, "A process of pair died") == 3
+
+
+def test_touching_its_code_lowers_a_routers_count_under_load(server):
+    folder = server.routes.with_name("router")
+    with ThreadPoolExecutor() as pool, servers.traffic(lambda: toys.who(server), 4) as replies:
+        with toys.making(server, "pair", "hang"):  # so that both old instances hold requests
+            held = [pool.submit(toys.who, server, models="pair") for _ in range(6)]
+            (folder / "config.pbtxt").write_text(toys.ROUTER % 1)
+            (folder / "1" / "model.py").touch()
+            server.grpc.load_model("router")
+            time.sleep(2)  # Triton takes a second to end an instance
+        assert [reply.result() for reply in held] == [["pair:1"]] * 6
+        wait_for(lambda: len(workers(server, "router")) == 1)
+    assert {tuple(reply) for reply in replies} == {("a:1",)}
+    assert count_of(server, "router") == 1
+    assert not said(server, "A process of router died")
+
+
+def test_a_hung_model_is_not_busy_once_it_is_reloaded(server):
+    def is_busy():
+        with pytest.raises(InferenceServerException) as caught:
+            toys.who(server, models="hasty")
+        return "[busy]" in caught.value.message()
+
+    [hung] = workers(server, "a")
+    server.routes.with_name(f"a.stick{hung.pid}").touch()
+    wait_for(is_busy)
+    (server.routes.with_name("a") / "1" / "model.py").touch()
+    server.grpc.load_model("a")
+    assert wait_for(lambda: answer(server, models="hasty")) == ["a:1"]
+    assert hung in server.workers()
+
+
+def test_no_process_outlives_a_killed_serve_even_one_that_cannot_end_itself(server):
+    family = psutil.Process(server.process.pid).children(recursive=True)
+    psutil.Process(workers(server, "router")[0].pid).suspend()
+    server.process.kill()
+    try:
+        wait_for(lambda: all(map(servers.is_gone, family)))
+    finally:
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def test_a_restart_frees_what_leaked_keeps_what_was_loaded_and_does_not_loop(tmp_path):
+    models = repository_in(tmp_path)
+    toys.add_toy(models, "unloaded")
+    with servers.served(models, tmp_path, "router", ROUTER_BLS_MAX_DEAD_PROCESSES="1") as server:
+        server.grpc.unload_model("unloaded")
+        config = server.grpc.get_model_config("pair", as_json=True)["config"]
+        config["instance_group"][0]["count"] = 1
+        server.grpc.load_model("pair", config=json.dumps(config))
+        (models / "pair" / "config.pbtxt").write_text("half written")
+        [first] = psutil.Process(server.process.pid).children()
+        [region] = [worker.region_file for worker in workers(server, "a")]
+
+        with ThreadPoolExecutor() as pool:
+            with toys.making(server, "pair", "hang"):
+                held = pool.submit(toys.who, server, *range(9), models="pair")
+                kill_busy(server, "a")
+                assert region.exists()
+                wait_for(lambda: not server.grpc.is_model_ready("router"))
+            assert held.result() == ["pair:1"] * 9
+        assert said(server, "cannot free what 1 dead or replaced") == 1
+        wait_for(lambda: said(server, "Ready:") == 2, 120)
+
+        assert not first.is_running()
+        assert not region.exists()
+        assert wait_for(lambda: answer(server, models="pair")) == ["pair:1"]
+        assert sorted(worker.model for worker in server.workers()) == ["a", "pair", "router"]
+        assert server.grpc.is_server_ready()
+
+        kill_busy(server, "a")
+        wait_for(lambda: said(server, "restarted lately"))
+        assert toys.who(server) == ["a:1"]
+        assert said(server, "then restarting it") == 1
+        server.process.kill()
+
+
+@pytest.mark.parametrize("during", ["drain", pytest.param("start", marks=pytest.mark.large)])
+def test_sigterm_during_a_restart_stops_the_server(tmp_path, during):
+    models, scratch = repository_in(tmp_path), tmp_path / "tmp"
+    scratch.mkdir()
+    variables = {"ROUTER_BLS_MAX_DEAD_PROCESSES": "1", "TMPDIR": str(scratch)}
+    with servers.served(models, tmp_path, "router", **variables) as server:
+        launcher = psutil.Process(server.process.pid)
+        family = launcher.children(recursive=True)
+        with ThreadPoolExecutor() as pool:
+            with toys.making(server, "pair", "hang"):
+                held = pool.submit(toys.who, server, *range(90), models="pair")
+                kill_busy(server, "a")
+                wait_for(lambda: not server.grpc.is_model_ready("router"))
+                (models / "a" / "1" / "model.py").write_text("import time; time.sleep(600)")
+                if during == "drain":
+                    server.process.terminate()
+                    wait_for(lambda: said(server, "Ctrl-C again"))
+                    time.sleep(1)
+            assert held.result() == ["pair:1"] * 90
+        if during == "start":
+            wait_for(lambda: not family[0].is_running(), 60)
+            wait_for(lambda: len(launcher.children(recursive=True)) > 2, 60)
+            family = launcher.children(recursive=True)
+            server.process.terminate()
+        assert server.process.wait(60) == 0
+    wait_for(lambda: all(map(servers.is_gone, family)))
+    assert said(server, "Ready:") == 1
+    assert not list(Path(scratch).iterdir())

@@ -1,0 +1,53 @@
+"""When leaks call for a restart of Triton."""
+
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from router_bls.launcher.leaks import Leaks, Room, reason_to_restart
+from router_bls.launcher.restart import RestartTimer
+
+AMPLE = Room(math.inf, 10e9, 10e9)
+
+
+@pytest.mark.parametrize(
+    ("leaks", "room", "told"),
+    [
+        (Leaks(10, 10e6, 0), AMPLE, "about 1,320 threads and 10 MB"),
+        (Leaks(2, 0, 0), AMPLE._replace(threads=500), "264 threads, with only 500 left"),
+        (Leaks(1, 300e6, 0), AMPLE._replace(shared_bytes=500e6), "300 MB of shared memory, with"),
+        (Leaks(2, 1e9, 5e9), AMPLE, "6,000 MB of memory, with only 10,000 left"),
+    ],
+)
+def test_the_reason_names_what_runs_short(leaks, room, told):
+    assert told in reason_to_restart(leaks, room, 10)
+
+
+def test_small_leaks_are_no_reason_and_nor_is_a_full_machine_with_none():
+    assert reason_to_restart(Leaks(9, 1e9, 1e9), AMPLE, 10) is None
+    assert reason_to_restart(Leaks(0, 0, 0), Room(-1, 0, -1), 10) is None
+
+
+def restarts(reasons, outage=10, is_reviving=False):
+    """The seconds at which one begins, with a look each second."""
+    timer, began, now = RestartTimer(lambda line: None), [], 0
+    for reason in reasons:
+        if timer.is_due(reason, now, is_reviving=is_reviving):
+            began.append(now)
+            timer.restarted(now := now + outage)
+        now += 1
+    return began
+
+
+def test_a_passing_reason_is_none_and_a_revival_is_waited_for_but_not_for_ever():
+    assert restarts(["leak", "leak", None] * 20) == []
+    assert restarts(["leak"] * 60) == [3]
+    assert restarts(["leak"] * 60, is_reviving=True) == [30]
+
+
+@given(st.integers(1, 200))
+def test_however_fast_it_leaks_restarts_take_under_a_tenth_of_the_time(outage):
+    first, second, *_ = restarts(["leak"] * 2100, outage)
+    assert second - first > max(10 * outage, 120)
