@@ -26,7 +26,7 @@ from router_bls.protocol.errors import SetupError
 from router_bls.protocol.limits import limits
 from router_bls.triton.repository import Repository
 
-_IN_FLIGHT, _PARTS = 64, 10
+_IN_FLIGHT, _PARTS = 256, 10
 _SETTLE_SECONDS = 7  # for a restart that is due to begin, or for old instances to end
 
 
@@ -53,10 +53,14 @@ def router_soak(
                 serving(Path(scratch, "log"), *options) as served,
                 Address(served.url).connect(grpc) as client,
             ):
-                probes = min(20_000, requests // 10)
+                probes = min(10_000, requests // 10)
                 before = _capacity(served, client, repository, probes)
                 traffic, began = Traffic(client, timeout), time.monotonic()
-                faults = Faults(served, client, repository, lambda: traffic.sent / requests)
+
+                def progress() -> float:
+                    return max(traffic.sent / requests, (time.monotonic() - began) / 60 / minutes)
+
+                faults = Faults(served, client, repository, progress)
                 _soak(traffic, faults, requests, kills, began + 60 * minutes)
                 outcomes = traffic.outcomes + Counter(map(faults.verdict, traffic.failures))
                 _print_soak(outcomes, faults, (time.monotonic() - began) / 60)
@@ -162,5 +166,5 @@ def _print_soak(outcomes: Counter[str], faults: Faults, minutes: float) -> None:
         for part, footprints in parts.items()
     ]
     print()
-    print_table("median (min-max) in each tenth of the requests", rows)
+    print_table("median (min-max) in each tenth of the run", rows)
     print()

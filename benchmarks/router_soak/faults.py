@@ -21,7 +21,7 @@ from router_bls.triton.repository import CONFIG, Repository
 
 _VICTIMS = ("large", ROUTER, "small", "slow", ROUTER, "flaky")
 _RELOADED = (ROUTER, "small", ROUTER, "large", "flaky")
-_ROUTES_SECONDS, _SAMPLE_SECONDS, _BACK_SECONDS = 2, 3, 180
+_ROUTES_SECONDS, _SAMPLE_SECONDS, _BACK_SECONDS = 2, 5, 180
 _AFTERMATH_SECONDS = 2  # for the router to see that a model is back, or a client that a server is
 
 
@@ -54,7 +54,7 @@ class Faults:
         """Change the routes, sample the memory, and note when the server is not ready."""
         changed = sampled = ready_at = time.monotonic()
         was_ready = True
-        while not (self.done.wait(0.1) and was_ready):
+        while not (self.done.wait(0.25) and was_ready):
             asked, is_ready = time.monotonic(), self.is_ready()
             if is_ready and not was_ready:
                 self.outages.append(Outage(None, ready_at, time.monotonic()))
@@ -103,7 +103,7 @@ class Faults:
         if ROUTER in during and "Stub process" in failure.message:
             return "Triton's own error, while the router was dead"
         if None in during and failure.code in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED"):
-            return "refused, during a restart"
+            return "refused or cut off, during a restart"
         return f"UNEXPLAINED: {failure.code} {failure.message[:150]}"
 
     def _is_serving(self) -> bool:
@@ -131,9 +131,11 @@ class Faults:
         return config.instances if config else 1
 
     def _kill(self, model: str) -> None:
-        victim, began = self._served.workers(model)[-1], time.monotonic()
-        os.kill(victim.pid, signal.SIGKILL)
-        before = self._mark(model)
+        while not ((before := self._mark(model)) and (workers := self._served.workers(model))):
+            if self.done.wait(0.1):
+                return
+        began = time.monotonic()
+        os.kill(workers[-1].pid, signal.SIGKILL)
         while self._mark(model) in (before, None):
             if time.monotonic() > began + _BACK_SECONDS or not self._is_serving():
                 self.done.set()

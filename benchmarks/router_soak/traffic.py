@@ -15,8 +15,8 @@ from router_bls.client.requests import infer_inputs
 
 RIGHT, WRONG = "right answer", "WRONG ANSWER"
 # A caller waits this long after an error, or an outage would use up the requests in a moment.
-_BACK_OFF_SECONDS = 0.25
-_OVERDUE_SECONDS = 2  # after which another request is sent beside the one that is waiting
+_BACK_OFF_SECONDS = 1
+_OVERDUE_SECONDS = 5  # after which another request is sent beside the one that is waiting
 
 
 class Failure(NamedTuple):

@@ -39,18 +39,18 @@ routes:
   moving: {{model: {model}, merge: {merge}}}
 """
 _SHARES = {
-    "small": 36,
-    "large": 8,
-    "small,large": 6,
+    "small": 45,
+    "large": 2,
+    "small,large": 1,
     "steady": 12,
     "cheap": 12,
-    "ab": 14,
-    "moving": 8,
-    "flaky": 3,
+    "ab": 20,
+    "moving": 5,
+    "flaky": 2,
     "slow": 1,
 }
 _CHOICES = [choice for choice, share in _SHARES.items() for _ in range(share)]
-_ROWS = [1] * 90 + [2] * 5 + [7] * 4 + [150]  # the last needs three calls
+_ROWS = [1] * 960 + [2] * 30 + [7] * 9 + [150]  # the last needs three calls
 
 
 def repository_in(folder: Path) -> Repository:
@@ -90,9 +90,9 @@ class Work(NamedTuple):
     def drawn(cls, number: int, chance: Random) -> "Work":
         """Of the soak's mix. Most deadlines and cancels for `slow` come while it is working."""
         models = chance.choice(_CHOICES)
-        is_spoiled = models in ("flaky", "steady") and chance.random() < 0.02
+        is_spoiled = models in ("flaky", "steady") and chance.random() < 0.005
         work = cls.plain(number, models, chance.choice(_ROWS), is_spoiled and chance.randint(1, 5))
-        luck = chance.random() / (0.4 if models == "slow" else 0.01)
+        luck = chance.random() / (0.4 if models == "slow" else 0.005)
         if luck < 1:
             return work._replace(deadline_ms=chance.randint(1, 200 if models == "slow" else 50))
         if luck < 2:

@@ -75,7 +75,7 @@ def serve(
         int, typer.Option(min=0, metavar="N", help="How long a stop waits for requests.")
     ] = 60,
 ) -> None:
-    """Run Triton until Ctrl-C or SIGTERM, and load again any model whose process dies."""
+    """Run Triton until Ctrl-C or SIGTERM, and mend it when a process dies."""
     if (min_instances or 0) > max_instances:
         raise SetupError("--min-instances is more than --max-instances.")
     if bool(tls_cert) != bool(tls_key):

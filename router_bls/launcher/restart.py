@@ -1,6 +1,7 @@
-"""When to restart a Triton that has leaked, and how the next one takes its place."""
+"""When to restart a Triton that has leaked or crashed, and how the next one takes its place."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,22 +9,26 @@ from typing import Any
 from router_bls.launcher.control import Control
 from router_bls.launcher.settings import Settings
 from router_bls.protocol.errors import SetupError
+from router_bls.triton.workers import Worker
 
 # Triton takes a second or two to free a process that held no request.
 _CONFIRM_SECONDS = 3
 # A drain cannot tell when a model with a dead instance has answered all that it ever will.
 _REVIVE_SECONDS = 30
 _LEAST_REST_SECONDS, _REST_PER_OUTAGE = 120, 10
+_SHORT_LIFE_SECONDS, _MOST_SHORT_LIVES = 60, 3
+_INVENTORY_SECONDS = 5
 
 
 class RestartTimer:
-    """However fast models die, restarts take less than a tenth of the time."""
+    """However fast models die, restarts for leaks take less than a tenth of the time."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._wanted_since: float | None = None
         self._began = self._rests_until = 0.0
         self._has_told = False
+        self._ready_at, self._short_lives = -math.inf, 0
 
     def is_due(self, reason: str | None, now: float, *, is_reviving: bool) -> bool:
         """Ask at every look. It says why, when the answer is yes or must wait."""
@@ -42,9 +47,45 @@ class RestartTimer:
         self._began, self._wanted_since, self._has_told = now, None, False
         return True
 
+    def allows_after_crash(self, now: float) -> bool:
+        """Not when the last few servers each crashed as soon as they had been restarted."""
+        is_short = now < self._ready_at + _SHORT_LIFE_SECONDS
+        self._short_lives = self._short_lives + 1 if is_short else 0
+        self._began, self._wanted_since, self._has_told = now, None, False
+        return self._short_lives < _MOST_SHORT_LIVES
+
     def restarted(self, now: float) -> None:
         """The new server is ready."""
+        self._ready_at = now
         self._rests_until = now + max(_LEAST_REST_SECONDS, _REST_PER_OUTAGE * (now - self._began))
+
+
+class Inventory:
+    """The loaded models' configs, kept up to date because a crashed server cannot be asked."""
+
+    def __init__(self, control: Control) -> None:
+        self._control = control
+        self.configs: dict[str, Any] = {}
+        self._workers: set[Worker] = set()
+        self._due = -math.inf
+
+    def look(self, alive: Sequence[Worker], now: float) -> None:
+        """Now and then, ask about the models that are new or whose processes have changed."""
+        if now >= self._due:
+            self._due = now + _INVENTORY_SECONDS
+            changed = {worker.model for worker in self._workers.symmetric_difference(alive)}
+            self._ask(self.configs.keys() - changed)
+            self._workers = set(alive)
+
+    def refresh(self) -> None:
+        """Ask about them all."""
+        self._ask(set())
+
+    def _ask(self, unchanged: set[str]) -> None:
+        self.configs = {
+            model: self.configs[model] if model in unchanged else self._control.plain_config(model)
+            for model in self._control.versions("READY")
+        }
 
 
 def successor(settings: Settings, configs: Mapping[str, Any]) -> Settings:

@@ -1,5 +1,6 @@
 """Keep a server healthy until Ctrl-C or SIGTERM: revive, scale, restart, and at last drain."""
 
+import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,13 +10,15 @@ from router_bls.launcher.autoscale import Autoscaler, Bounds
 from router_bls.launcher.control import Control
 from router_bls.launcher.drain import drain, end_leaky
 from router_bls.launcher.leaks import Room, leaks_of, reason_to_restart
-from router_bls.launcher.restart import RestartTimer, restore, successor
+from router_bls.launcher.restart import Inventory, RestartTimer, restore, successor
 from router_bls.launcher.revive import Reviver
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import Settings
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.limits import limits
 from router_bls.triton.workers import Workers
+
+_CRASHES = signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS
 
 
 class Stopping(NamedTuple):
@@ -59,14 +62,17 @@ class Supervisor:
                         self._timer.restarted(time.monotonic())
                     announce(server)
                     configs = self._watch(server, reviver)
-                    self._drain(server)
+                    if server.process.returncode is None:
+                        with suppress(SetupError):  # it has crashed meanwhile
+                            self._drain(server)
                 except KeyboardInterrupt:
                     self._say("Answering the requests in progress; Ctrl-C again stops at once")
                     self._drain(server)
                     return None
                 is_drained = True
-                with suppress(SetupError):  # the usual stop follows
-                    end_leaky(self._control, server)
+                if server.process.poll() is None:
+                    with suppress(SetupError):  # the usual stop follows
+                        end_leaky(self._control, server)
                 return configs
         except KeyboardInterrupt:
             if not is_drained:
@@ -74,13 +80,13 @@ class Supervisor:
             return None
 
     def _watch(self, server: Server, reviver: Reviver) -> dict[str, Any]:
-        """Until it is time for a restart."""
+        """Until it is time for a restart. Returns the loaded models' configs."""
         pid, looks = server.process.pid, [reviver.look]
         if self._bounds:
             looks.append(Autoscaler(self._control, pid, self._bounds, self._say).look)
-        workers = Workers(pid)
+        workers, inventory = Workers(pid), Inventory(self._control)
+        looks.append(lambda: inventory.look(workers.alive(), time.monotonic()))
         while (code := server.process.poll()) is None:
-            time.sleep(1)
             for look in looks:
                 with suppress(SetupError):  # a model that is loading, or a server that is ending
                     look()
@@ -88,10 +94,19 @@ class Supervisor:
             reason = reason_to_restart(leaks, Room.now(), limits().dead_processes)
             if self._timer.is_due(reason, time.monotonic(), is_reviving=reviver.is_busy):
                 try:
-                    models = self._control.versions("READY")
-                    return {model: self._control.plain_config(model) for model in models}
+                    inventory.refresh()
+                    return inventory.configs
                 except SetupError as error:
                     self._say(f"The restart is put off. {error}")
+            time.sleep(1)
+        # Such as when a model's process dies holding the lock on its shared memory.
+        if (
+            -code in _CRASHES
+            and inventory.configs
+            and self._timer.allows_after_crash(time.monotonic())
+        ):
+            self._say(f"Triton crashed with {signal.Signals(-code).name}; restarting it")
+            return inventory.configs
         raise SetupError(f"Triton stopped by itself, with status {code}.")
 
     def _drain(self, server: Server) -> None:

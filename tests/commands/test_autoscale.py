@@ -38,11 +38,8 @@ def test_instances_follow_a_shift_of_load_and_no_request_fails(tmp_path):
         for caller in callers:
             caller.result()
         wait_for(lambda: server.log.read_text().count("Autoscale:") == 3)
-        assert sorted(w.model for w in server.workers() if w.model in ("left", "right")) == [
-            "left",
-            "right",
-            "right",
-        ]
+        expected = ["left", "right", "right", "router", "stateful", "stateful"]
+        wait_for(lambda: sorted(worker.model for worker in server.workers()) == expected)
 
 
 def test_a_saturated_model_keeps_growing_and_a_slow_load_holds_up_no_revival(tmp_path):

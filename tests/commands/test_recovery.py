@@ -126,7 +126,7 @@ def test_no_process_outlives_a_killed_serve_even_one_that_cannot_end_itself(serv
                 process.kill()
 
 
-def test_a_restart_frees_what_leaked_keeps_what_was_loaded_and_does_not_loop(tmp_path):
+def test_a_restart_for_a_leak_or_a_crash_keeps_what_was_loaded_and_does_not_loop(tmp_path):
     models = repository_in(tmp_path)
     toys.add_toy(models, "unloaded")
     with servers.served(models, tmp_path, "router", ROUTER_BLS_MAX_DEAD_PROCESSES="1") as server:
@@ -158,6 +158,13 @@ def test_a_restart_frees_what_leaked_keeps_what_was_loaded_and_does_not_loop(tmp
         wait_for(lambda: said(server, "restarted lately"))
         assert toys.who(server) == ["a:1"]
         assert said(server, "then restarting it") == 1
+
+        # As Triton does itself, when a process dies holding the lock on its shared memory.
+        psutil.Process(server.process.pid).children()[0].send_signal(signal.SIGABRT)
+        wait_for(lambda: said(server, "Ready:") == 3, 120)
+        assert said(server, "Triton crashed with SIGABRT; restarting it") == 1
+        assert wait_for(lambda: answer(server, models="pair")) == ["pair:1"]
+        assert sorted(worker.model for worker in server.workers()) == ["a", "pair", "router"]
         server.process.kill()
 
 

@@ -47,6 +47,17 @@ def test_a_passing_reason_is_none_and_a_revival_is_waited_for_but_not_for_ever()
     assert restarts(["leak"] * 60, is_reviving=True) == [30]
 
 
+def test_a_server_that_keeps_crashing_at_once_is_given_up_and_one_that_lasts_is_not():
+    def allowed(lives):
+        timer, now = RestartTimer(print), 0
+        for life in lives:
+            yield timer.allows_after_crash(now := now + life)
+            timer.restarted(now)
+
+    assert list(allowed([5, 5, 5, 5])) == [True, True, True, False]
+    assert all(allowed([5, 5, 5, 100] * 5))
+
+
 @given(st.integers(1, 200))
 def test_however_fast_it_leaks_restarts_take_under_a_tenth_of_the_time(outage):
     first, second, *_ = restarts(["leak"] * 2100, outage)
