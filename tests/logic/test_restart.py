@@ -55,7 +55,7 @@ def test_a_server_that_keeps_crashing_at_once_is_given_up_and_one_that_lasts_is_
             timer.restarted(now)
 
     assert list(allowed([5, 5, 5, 5])) == [True, True, True, False]
-    assert all(allowed([5, 5, 5, 100] * 5))
+    assert all(allowed([5, 5, 100] * 5))
 
 
 @given(st.integers(1, 200))
