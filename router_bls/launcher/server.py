@@ -21,6 +21,7 @@ from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.log import Log
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.stack import stack_limits
+from router_bls.launcher.tether import tether, tie
 from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
 from router_bls.triton import shared_memory
@@ -29,7 +30,7 @@ from router_bls.triton.release import Release
 from router_bls.triton.repository import ROUTES_VARIABLE
 from router_bls.weights.folder import WEIGHTS_VARIABLE
 
-_STOP_SECONDS = 10
+STOP_SECONDS = 10
 # Left to itself, glibc keeps a freed page of pixels for each thread that ever held one.
 _MALLOC = {
     "MALLOC_ARENA_MAX": "2",
@@ -45,12 +46,13 @@ class Server:
     log: Log
     fallbacks_file: Path
     release: Release
+    region_prefix: str
 
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Server]:
     """A server that is ready. However the block ends, its processes and shared memory go."""
-    with workspace() as (prefix, scratch):
+    with workspace() as (prefix, scratch), tether() as tether_end:
         # Here, since the workspace has just cleared what killed servers left.
         needed = shared_memory.least_for(settings.repository)
         shared_memory.require(needed, shared_memory.space().free, "This model repository")
@@ -71,6 +73,7 @@ def running(settings: Settings) -> Iterator[Server]:
             [*triton.command, *flags, *settings.flags()],
             env=environment,
             stdin=subprocess.DEVNULL,
+            pass_fds=[tether_end],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,  # Ctrl-C reaches only us, and we stop it in good order
@@ -78,13 +81,14 @@ def running(settings: Settings) -> Iterator[Server]:
         )
         ready = False
         try:
+            tie(tether_end, process.pid)
             assert process.stdout is not None
-            server = Server(process, Log(process.stdout), fallbacks_file, triton.release)
+            server = Server(process, Log(process.stdout), fallbacks_file, triton.release, prefix)
             _wait_until_ready(server, settings)
             ready = True
             yield server
         finally:
-            _stop(process, timeout=_STOP_SECONDS if ready else 0)
+            _stop(process, timeout=STOP_SECONDS if ready else 0)
 
 
 def _before_exec(libc: ctypes.CDLL, stack: tuple[int, int]) -> None:
