@@ -2,8 +2,7 @@
 
 import os
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,14 +18,13 @@ from router_bls.cli.common import (
     repository_at,
     stderr,
 )
-from router_bls.launcher.autoscale import Autoscaler
+from router_bls.launcher.autoscale import Bounds
 from router_bls.launcher.control import Control
 from router_bls.launcher.devices import gpu_is_present, placement, unusable_gpu
-from router_bls.launcher.drain import drain
 from router_bls.launcher.exposure import exposure_warnings
-from router_bls.launcher.revive import Reviver
-from router_bls.launcher.server import Server, running
+from router_bls.launcher.server import Server
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
+from router_bls.launcher.supervisor import Stopping, Supervisor
 from router_bls.protocol.access import ADMIN_TOKEN_VARIABLE, TOKEN_VARIABLE, checked_token
 from router_bls.protocol.errors import SetupError, quoted
 from router_bls.routes.file.router import routes_warnings
@@ -83,7 +81,7 @@ def serve(
         int, typer.Option(min=0, metavar="N", help="How long a stop waits for requests.")
     ] = 60,
 ) -> None:
-    """Run Triton until Ctrl-C or SIGTERM, and load again any model whose process dies."""
+    """Run Triton until Ctrl-C or SIGTERM, and mend it when a process dies."""
     if (min_instances or 0) > max_instances:
         raise SetupError("--min-instances is more than --max-instances.")
     if bool(tls_cert) != bool(tls_key):
@@ -117,21 +115,14 @@ def serve(
     for warning in routes_warnings(repository, routes):
         _relay(warning)
     stderr.print(f"Loading and warming up the models in {repository.folder}")
-    with running(settings) as server:
-        control, pid = Control(settings), server.process.pid
-        try:
-            looks = [Reviver(control, pid, _relay).look]
-            if autoscale:
-                looks.append(Autoscaler(control, pid, (min_instances, max_instances), _relay).look)
-            server.log.follow(_relay, has_gpu=gpu_is_present())
-            _tell_devices(server, control, repository)
-            _tell_ready(server, settings)
-            _watch(server, looks)
-        except KeyboardInterrupt:
-            server.log.mute()
-            _relay("Answering the requests in progress; Ctrl-C again stops at once")
-            if not drain(settings, notice_seconds, drain_seconds):
-                _relay(f"Some were still unanswered after {drain_seconds} seconds")
+
+    def announce(server: Server) -> None:
+        server.log.follow(_relay, has_gpu=gpu_is_present())
+        _tell_devices(server, Control(settings), repository)
+        _tell_ready(server, settings)
+
+    bounds = Bounds(min_instances, max_instances) if autoscale else None
+    Supervisor(settings, Stopping(notice_seconds, drain_seconds), bounds, _relay).run(announce)
 
 
 def _tell_devices(server: Server, control: Control, repository: Repository) -> None:
@@ -159,15 +150,6 @@ def _tell_ready(server: Server, settings: Settings) -> None:
 def _warn(warnings: Sequence[str]) -> None:
     for warning in warnings:
         stderr.print(f"WARNING: {warning}", style="bold red")
-
-
-def _watch(server: Server, looks: Sequence[Callable[[], None]]) -> None:
-    while (code := server.process.poll()) is None:
-        time.sleep(1)
-        for look in looks:
-            with suppress(SetupError):  # a model that is loading, or a server that is ending
-                look()
-    raise SetupError(f"Triton stopped by itself, with status {code}.")
 
 
 def _relay(line: str) -> None:

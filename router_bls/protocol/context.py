@@ -15,6 +15,7 @@ HOPS_PARAMETER = f"{RESERVED_PREFIX}hops"
 """The one part of a context that means something on another server."""
 PROBE_PARAMETER = f"{RESERVED_PREFIX}probe"
 """Our own commands send it, so that their requests are no evidence about an arm."""
+MAX_HOPS = 8
 LONGEST_DEADLINE_MS = 24 * 3600 * 1000
 
 

@@ -8,7 +8,7 @@ from router_bls.triton.repository import Config
 
 def served_versions(folder: Path, config: Config | None) -> list[int]:
     """In ascending order. With no config to say otherwise, any may be served."""
-    present = _present(folder)
+    present = versions_in(folder)
     if config is None or (policy := config.proto.version_policy).HasField("all"):
         return present
     if policy.HasField("specific"):
@@ -18,7 +18,7 @@ def served_versions(folder: Path, config: Config | None) -> list[int]:
 
 def why_unserved(version: int, folder: Path, config: Config | None) -> str:
     """Empty if it is served. A model with no versions at all may get them elsewhere."""
-    present, served = _present(folder), served_versions(folder, config)
+    present, served = versions_in(folder), served_versions(folder, config)
     if not present or version in served:
         return ""
     if version not in present:
@@ -32,7 +32,7 @@ def why_unserved(version: int, folder: Path, config: Config | None) -> str:
     )
 
 
-def _present(folder: Path) -> list[int]:
+def versions_in(folder: Path) -> list[int]:
     """Triton passes over files, and numbers with a zero in front."""
     names = (path.name for path in folder.glob("*") if path.is_dir())
     return sorted(int(name) for name in names if name.isdecimal() and name == str(int(name)))
