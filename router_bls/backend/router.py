@@ -22,12 +22,15 @@ from router_bls.routes.file.live import POLL_SECONDS, LiveRoutes
 from router_bls.routes.file.router import live_routes
 from router_bls.routes.guards.admission import Admission
 from router_bls.routes.job import Record, Services
+from router_bls.routes.log.settings import LogSettings
+from router_bls.routes.log.writer import RequestLog
 from router_bls.routes.merging import CHOICE
 from router_bls.routes.meter import Series
 from router_bls.routes.outputs import Outputs
 from router_bls.routes.renaming import Renaming
 from router_bls.routes.series import CurrentSeries
 from router_bls.routes.sessions import Sessions
+from router_bls.routes.table import Table
 from router_bls.triton.command_line import is_tracing
 from router_bls.triton.repository import ADOPTED, ROUTES_FROM
 
@@ -68,16 +71,29 @@ class Router(Deferred):
         )
         self._metrics = Metrics(name, f"{self.instance.name}/{os.getpid()}")
         self._series = CurrentSeries(self._routes.table)
-        self._keep_house()
-        self._ticker = Ticker(POLL_SECONDS, self._keep_house)
+        log = LogSettings.from_environment()
+        self._log = RequestLog(log, name, limits().log_bytes, self.instance.warn) if log else None
+        self._refresh()
+        self._ticker = Ticker(POLL_SECONDS, self._refresh)
 
     async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors | None:
         """Plan the request, admit it, run its routes, and turn their answers into outputs."""
+        table = self._routes.table
+        if self._log is None or request.context.is_probe:
+            return await self._route(request, wanted, table, Record())
+        record = Record(calls=[])
+        with self._log.of(request, table.revision, record):
+            return await self._route(request, wanted, table, record)
+
+    async def _route(
+        self, request: Request, wanted: frozenset[str], table: Table, record: Record
+    ) -> Tensors | None:
         self._refuse_loop(request.context)
         if self._single_row:
             request.tensors = as_one_row(request.tensors)
-        table, asked = self._routes.table, self._outputs.wanted(wanted)
-        record = Record(calls=[] if asked.report else None)
+        asked = self._outputs.wanted(wanted)
+        if asked.report:
+            record.calls = []
         if request.emit:
             request.emit = self._outputs.stream(
                 request.emit, table.plan(request.parameters), record, asked
@@ -99,6 +115,8 @@ class Router(Deferred):
         self._ticker.stop()
         super().finalize()
         self._metrics.close()
+        if self._log:
+            self._log.close()
         if self._tracer:
             self._tracer.close()
 
@@ -143,7 +161,7 @@ class Router(Deferred):
             context.is_probe,
         )
 
-    def _keep_house(self) -> None:
+    def _refresh(self) -> None:
         if isinstance(routes := self._routes, LiveRoutes):
             if routes.poll():
                 self._series = CurrentSeries(routes.table)
@@ -151,6 +169,8 @@ class Router(Deferred):
             self._metrics.show(self._gauges(routes))
         self._follow_models()
         self._metrics.add(self._services.meter.drain())
+        if self._log:  # always counted, if only as zero, so these series stay
+            self._metrics.add(self._log.drain_dropped())
         self._metrics.keep_only(self._series.has)
 
     def _log_routes(self, routes: LiveRoutes) -> None:

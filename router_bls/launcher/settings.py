@@ -13,6 +13,7 @@ from router_bls.protocol import access
 from router_bls.protocol.errors import SetupError, unknown
 from router_bls.protocol.limits import limits
 from router_bls.routes.file.router import live_routes
+from router_bls.routes.log.settings import LogSettings
 from router_bls.triton.repository import Repository
 
 CACHE_MB = 128
@@ -58,6 +59,8 @@ class Settings:
 
     def check(self) -> None:
         limits()
+        if log := LogSettings.from_environment():
+            log.check()
         if len(set(self.ports)) < len(self.ports):
             raise SetupError("The HTTP, gRPC and metrics ports must differ.")
         for name, port in self.ports._asdict().items():

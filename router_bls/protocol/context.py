@@ -43,22 +43,24 @@ class Context:
 
     def encoded(self) -> str:
         fields = self.began, self.due, self.key, self.via, self.trace, self.hops, self.is_probe
-        return _seal() + to_json(fields).decode()
+        return _signature() + to_json(fields).decode()
 
     @classmethod
     def decoded(cls, value: object) -> "Context | None":
         """None, unless a model on this machine wrote it."""
-        if not (isinstance(value, str) and value.startswith(_seal())):
+        if not (isinstance(value, str) and value.startswith(_signature())):
             return None
         try:
-            began, due, key, via, trace, hops, is_probe = from_json(value.removeprefix(_seal()))
+            began, due, key, via, trace, hops, is_probe = from_json(
+                value.removeprefix(_signature())
+            )
             return cls(float(began), float(due), key, tuple(via), trace, int(hops), is_probe)
         except (ValueError, TypeError):
             return None
 
 
 @cache
-def _seal() -> str:
+def _signature() -> str:
     """Callers do not know this boot's id, and on another machine the times would mean nothing."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
     return hashlib.sha256(boot).hexdigest()[:16]

@@ -26,6 +26,7 @@ class Limits:
     router_requests: int = 2048
     admitted_bytes: int = 512_000_000
     dead_processes: int = 10
+    log_bytes: int = 100_000_000
 
     def check(self, name: str, amount: int, subject: str, unit: str) -> None:
         if amount > (limit := getattr(self, name)):

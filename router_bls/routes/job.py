@@ -45,6 +45,9 @@ class Record:
     """What has happened to one request so far."""
 
     arms: dict[str, str] = field(default_factory=dict)
+    key: str | None = None
+    """What its first split hashed."""
+    is_partial: bool = False
     calls: list[Call] | None = None
     """None, unless someone will read them."""
     started: list[tuple[Target, Origin]] = field(default_factory=list)

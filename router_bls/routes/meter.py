@@ -14,6 +14,7 @@ Labels = tuple[tuple[str, str], ...]
 Series = tuple[str, Labels]
 
 COUNTERS = {
+    "log_dropped_total": "Lines and samples that the request log could not write",
     "requests_total": "Requests that chose a route, by how they ended",
     "calls_total": "Calls to a model, made or refused",
     "rows_total": "Rows that a model answered",

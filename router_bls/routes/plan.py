@@ -64,6 +64,7 @@ class Plan:
             answers = await ask_all(work, self.need)
             if self.partial:
                 answers = Answers(answers.parts, partial=True)
+            record.is_partial = answers.partial
             status = "partial" if answers.partial else "ok"
         except RouterError as error:
             status = error.status

@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException
 from router_bls.client.connection import Connection
 from router_bls.client.failures import explained
 from router_bls.client.requests import infer_inputs
-from router_bls.protocol.context import HOPS_PARAMETER, MAX_HOPS
+from router_bls.protocol.context import HOPS_PARAMETER, MAX_HOPS, PROBE_PARAMETER
 from router_bls.protocol.errors import BadInput, RouterError, Unavailable, from_message
 from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.report import REPORT
@@ -23,7 +23,7 @@ from router_bls.triton.repository import Config
 
 # Every router refuses a request that seems to have gone round a circle of servers. One of release
 # 0.1 knows no hops, and refuses a list of models with no name in it.
-_REFUSED = {HOPS_PARAMETER: MAX_HOPS + 1, "models": ","}
+_REFUSED = {HOPS_PARAMETER: MAX_HOPS + 1, "models": ",", PROBE_PARAMETER: True}
 _TAGS = (f"[{RouterError.status}]", f"[{BadInput.status}]")
 
 

@@ -1,11 +1,14 @@
-"""Candidates for a model that doubles its input, under live traffic."""
+"""Candidates for a model that doubles its input, and for an embedding, under live traffic."""
 
+import itertools
 import json
 import sys
+from functools import partial
 
 import pytest
 from tritonclient.utils import InferenceServerException
 
+from router_bls.protocol.context import PROBE_PARAMETER
 from router_bls.tools.rollout.stages import Stages
 from tests.support import servers, toys
 from tests.support.paths import ROOT
@@ -20,15 +23,21 @@ routes:
   _failing: {model: failing}
   _wrong: {model: wrong}
   _slow: {model: slow}
+  _misnamed: {model: misnamed}
+  embed: {model: embed}
+  _opposed: {model: opposed}
+  _rounded: {model: rounded}
 """
 CODE = """
 import time
+import numpy as np
 import triton_python_backend_utils as pb_utils
 
 class TritonPythonModel:
     def execute(self, requests):
         [x] = (request.inputs()[0].as_numpy() for request in requests)
-        return [pb_utils.InferenceResponse([pb_utils.Tensor("Y", %s)])]
+        assert (x >= 0).all()
+        return [pb_utils.InferenceResponse([pb_utils.Tensor(%r, %s)])]
 """
 ANSWERS = {
     "old": "x * 2",
@@ -37,16 +46,26 @@ ANSWERS = {
     "wrong": "x * 3",
     "slow": "time.sleep(0.2) or x * 2",
 }
-QUICK = ["--steps=25,100", "--step-seconds=0", "--min-requests=10", "--patience=60", "--json"]
+# Cosines of -0.95 with the same largest entry, and of 0.99 with another.
+EMBEDDINGS = {
+    "embed": "np.float32([[1.1] + [1] * 19 + [-1] * 20])",
+    "opposed": "np.float32([[1.1] + [-1] * 19 + [1] * 20])",
+    "rounded": "np.float32([[1] + [1.2] * 19 + [-0.9] * 20])",
+}
+QUICK = ["--steps=25,100", "--step-seconds=0", "--min-requests=10", "--patience=90", "--json"]
+QUICK += ["--max-errors=0.1", "--min-agreement=0.5"]  # wide limits take less traffic to show
 ANY_SPEED = "--max-latency=1000"
 
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("rollout")
-    tensors = toys.declare("input", X="INT32 1") + toys.declare("output", Y="INT32 1")
-    for name, answer in ANSWERS.items():
-        toys.add_code(scratch / "models", name, f"max_batch_size: 4\n{tensors}", CODE % answer)
+    kinds = ("Y", "INT32 1", ANSWERS), ("Z", "INT32 1", {"misnamed": "x * 2"})
+    for output, kind, models in (*kinds, ("E", "FP32 40", EMBEDDINGS)):
+        tensors = toys.declare("input", X="INT32 1") + toys.declare("output", **{output: kind})
+        for name, answer in models.items():
+            code = CODE % (output, answer)
+            toys.add_code(scratch / "models", name, f"max_batch_size: 4\n{tensors}", code)
     toys.add_router(scratch / "models", "router", ROUTES)
     with servers.plain(scratch / "models", scratch, "router") as server:
         yield server
@@ -59,24 +78,24 @@ def server(running):
     return running
 
 
-def ask(server):
+def ask(server, x=21, **parameters):
     """Who answered, and with what."""
     try:
-        report, answers = toys.ask(server, 21, models="live")
+        report, answers = toys.ask(server, x, models="live", **parameters)
     except InferenceServerException:
         return "error", None
     return report["calls"][0]["model"], *toys.column(answers, "Y")
 
 
-def command(server, candidate, *options):
+def command(server, candidate, *options, route="live"):
     where = "--model-repository", server.routes.parent, "--metrics", server.metrics_url
-    return "rollout", "live", candidate, *where, *QUICK, *options
+    return "rollout", route, candidate, *where, *QUICK, *options
 
 
-def rolled_out(server, candidate, *options):
+def rolled_out(server, candidate, *options, route="live", send=ask):
     """How it ended, and what callers saw meanwhile."""
-    with traffic(lambda: ask(server)) as seen:
-        done = run(*command(server, candidate, *options))
+    with traffic(lambda: send(server)) as seen:
+        done = run(*command(server, candidate, *options, route=route))
     assert done.stdout, done.stderr
     return {**json.loads(done.stdout), "status": done.returncode, "log": done.stderr}, set(seen)
 
@@ -90,6 +109,82 @@ def test_a_good_candidate_is_promoted_and_comments_stay(server):
     assert run(*command(server, "_good")).returncode == 0  # and does nothing more
     assert "No rollout of 'live' is under way" in run(*command(server, "_good", "--abort")).stderr
     assert server.routes.read_text() == ROUTES.replace("live:", "live: _good\n  _live.before:")
+
+    rollback = "routes", "rollback", "--model-repository", server.routes.parent
+    history = run(*rollback, "--list").stdout
+    for step in ("at the shadow", "at 25%", "at 100%", "promoted"):
+        assert f"_good for live, {step}" in history
+    assert run(*rollback).returncode == 0
+    assert server.routes.read_text() == ROUTES
+
+
+def embed(server):
+    return toys.ask(server, models="embed")[0]["calls"][0]["model"]
+
+
+def test_an_embedding_is_judged_by_its_cosine_and_not_its_largest_entry(server):
+    ending, seen = rolled_out(server, "_opposed", ANY_SPEED, route="embed", send=embed)
+    assert ending["cause"].startswith("at the shadow, it agreed on 0.0% of rows")
+    assert ending["cause"].endswith("by E:cosine:0.98")
+    assert seen == {"embed"}
+    ending, _ = rolled_out(server, "_rounded", ANY_SPEED, "--steps=100", route="embed", send=embed)
+    assert ending["outcome"] == "promoted"
+
+
+def test_a_chosen_measure_is_used_and_a_better_one_is_named(server):
+    options = ANY_SPEED, "--agree=E:top_class"
+    ending, _ = rolled_out(server, "_rounded", *options, route="embed", send=embed)
+    assert ending["cause"].endswith("by E:top_class")
+    assert "If it holds an embedding, pass --agree E:cosine:0.98" in ending["log"]
+
+
+def test_a_candidate_whose_output_has_another_name_never_meets_a_caller(server, tmp_path):
+    assert "gives no 'Y' to compare" in run(*command(server, "_misnamed")).stderr
+    # With no configs to check against, the shadow finds it out.
+    (tmp_path / "models").mkdir()
+    toys.add_router(tmp_path / "models", "router")
+    elsewhere = "--model-repository", tmp_path / "models", "--routes", server.routes
+    ending, seen = rolled_out(server, "_misnamed", ANY_SPEED, *elsewhere)
+    assert ending["cause"].startswith("at the shadow, it agreed on 0.0% of rows")
+    assert "Only one side gives 'Y'" in ending["log"]
+    assert seen == {("old", 42)}
+
+
+def test_a_twin_is_promoted_while_a_tenth_of_callers_send_bad_input(server):
+    inputs = itertools.cycle([-1, *[21] * 9])
+    ending, seen = rolled_out(server, "_good", ANY_SPEED, send=lambda to: ask(to, next(inputs)))
+    assert ending["outcome"] == "promoted"
+    assert ("error", None) in seen
+
+
+def test_the_operators_check_passes_holds_or_fails_each_step(server, tmp_path):
+    steps = tmp_path / "steps"
+    check = (
+        f"--check=echo $ROUTER_BLS_CANDIDATE $ROUTER_BLS_STEP >> {steps}; "
+        f"case $(wc -l < {steps}) in 1) exit 3;; 2) exit 0;; *) exit 9;; esac"
+    )
+    ending, _ = rolled_out(server, "_good", ANY_SPEED, check)
+    assert ending["cause"] == "at 25%, the --check command failed, with status 9"
+    assert steps.read_text().splitlines() == ["_good shadow", "_good shadow", "_good 25"]
+    assert server.routes.read_text() == ROUTES
+
+
+def test_a_running_rollout_ends_on_abort(server):
+    with servers.beside(*command(server, "_good")) as running:
+        wait_for(lambda: "shadow: _good" in server.routes.read_text())
+        assert run(*command(server, "_good", "--abort")).returncode == 0
+        assert json.loads(running.communicate(timeout=60)[0])["outcome"] == "rolled back"
+    assert server.routes.read_text() == ROUTES
+
+
+def test_one_resumed_at_all_of_the_traffic_is_still_held_to_the_old_route(server):
+    stages = Stages.found_in(ROUTES.encode(), "live", "_slow")[0]
+    server.set_routes(stages.at(0.01).decode())
+    for _ in range(20):
+        ask(server)
+    server.set_routes(stages.at(100).decode())
+    ending, _ = rolled_out(server, "_slow")
+    assert ending["cause"].startswith("at 100%, it took ")
 
 
 @pytest.mark.parametrize(
@@ -117,10 +212,11 @@ def test_a_candidate_that_fails_with_real_traffic_is_rolled_back(server):
     assert {ask(server) for _ in range(20)} == {("old", 42)}
 
 
-def test_with_no_traffic_it_holds_and_can_be_aborted(server):
-    done = run(*command(server, "_good", "--patience=4"))
-    assert done.returncode == 3
-    assert json.loads(done.stdout)["outcome"] == "holding"
+def test_with_only_our_own_probes_it_holds_and_can_be_aborted(server):
+    probe = partial(ask, **{PROBE_PARAMETER: True})
+    ending, _ = rolled_out(server, "_good", "--patience=4", send=probe)
+    assert (ending["outcome"], ending["status"]) == ("holding", 3)
+    assert "candidate 0 requests" in ending["cause"]
     assert "shadow: _good" in server.routes.read_text()
     assert run(*command(server, "_good", "--abort")).returncode == 0
     assert server.routes.read_text() == ROUTES
@@ -162,6 +258,9 @@ def test_a_read_only_file_goes_through_the_publish_command(server, tmp_path):
         ("--steps=nan", "--steps must rise"),
         ("--metrics=nowhere", "as HOST:PORT"),
         ("--publish=true", "must hold {}"),
+        ("--agree=Y:text", "the measure 'text' is for text"),
+        ("--agree=Y:cosin", "cosine"),
+        ("--agree=W:exact", "'W'"),
     ],
 )
 def test_mistakes_are_named_and_change_nothing(server, option, cause):

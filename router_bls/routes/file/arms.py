@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from router_bls.protocol.errors import listed, quoted
 from router_bls.protocol.packing import ANSWERS
+from router_bls.routes.agreement.comparison import Kind, judged_by_default
 from router_bls.routes.file.configs import Configs, Named, divides_rows, layers, models_in
 from router_bls.routes.kinds.all_of import All
 from router_bls.routes.kinds.cascade import Cascade
@@ -111,13 +112,16 @@ def _check_candidate(shadow: Shadow, configs: Configs) -> Iterator[Finding]:
         for side in (shadow.serve, shadow.candidate)
     )
     setting = "compare" if shadow.compare else ""
+    for cause in _unsuited(shadow, served, configs):
+        yield Finding(shadow, cause, setting)
     compared = set(shadow.compare) or _compared_by_default(served, configs)
     for model in (*served, *tried):
         for name in compared - configs.outputs(model).keys():
             yield Finding(
                 shadow,
                 f"model {model.model!r} gives no {quoted(name)} to compare (it gives: "
-                f"{listed(configs.outputs(model))}): set `compare` to outputs that both sides give",
+                f"{listed(configs.outputs(model))}): set `compare` to outputs that both sides "
+                "give, or give them one name with `rename`",
                 setting,
             )
     for clash in _clashes([served, tried], configs.outputs, _may_agree):
@@ -126,11 +130,28 @@ def _check_candidate(shadow: Shadow, configs: Configs) -> Iterator[Finding]:
             yield Finding(shadow, cause, setting)
 
 
+def _unsuited(shadow: Shadow, served: _Arm, configs: Configs) -> Iterator[str]:
+    for name, [tensor, *_] in _by_name(served, configs.outputs).items():
+        is_text = tensor.data_type == "TYPE_STRING"
+        if (measure := shadow.compare.get(name)) and not measure.suits(is_text=is_text):
+            yield (
+                f"the measure {measure.name!r} is for {'numbers' if is_text else 'text'}, "
+                f"and {name!r} is {tensor}: choose another"
+            )
+
+
 def _compared_by_default(served: _Arm, configs: Configs) -> set[str]:
-    tensors = [tensor for model in served for tensor in configs.outputs(model).values()]
-    exact = {t.name for t in tensors if not t.data_type.startswith(("TYPE_FP", "TYPE_BF"))}
-    promised = _promised(served, configs)
-    return promised & exact if exact else promised
+    outputs = _by_name(served, configs.outputs).items()
+    kinds = {name: _kind_of(tensor) for name, [tensor, *_] in outputs}
+    return judged_by_default(kinds) & _promised(served, configs)
+
+
+def _kind_of(tensor: Tensor) -> Kind:
+    if tensor.data_type == "TYPE_STRING":
+        return Kind.TEXT
+    if set(tensor.shape[1:]) <= {1} and tensor.shape[0] in (1, -1):
+        return Kind.ONE_NUMBER
+    return Kind.FLOATS if tensor.data_type.startswith(("TYPE_FP", "TYPE_BF")) else Kind.INTEGERS
 
 
 def _may_agree(ours: Tensor, theirs: Tensor) -> bool:

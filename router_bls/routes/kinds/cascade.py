@@ -31,6 +31,8 @@ class Cascade(Route, frozen=True):
     confidence: str = "CONFIDENCE"
     softmax: bool = False
     """Whether the confidence output holds logits."""
+    raw: bool = False
+    """Whether it holds scores, such as similarities, which need not be from 0 to 1."""
 
     @model_validator(mode="after")
     def _has_a_threshold_a_step(self) -> "Cascade":
@@ -39,6 +41,8 @@ class Cascade(Route, frozen=True):
                 f"`below` lists {len(self.below)} thresholds for {len(self.steps)} steps: "
                 "give one, or one for each step but the last"
             )
+        if self.softmax and self.raw:
+            raise ValueError("set `softmax` or `raw`, not both")
         return self
 
     @property
@@ -82,10 +86,11 @@ class Cascade(Route, frozen=True):
         values = answer.output(self.confidence)
         if self.softmax:
             values = _probabilities(values)
-        elif values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING:
+        elif not self.raw and (values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING):
             raise RouterError(
                 f"output {self.confidence!r} of model {answer.model!r} is not from 0 to 1: "
-                f"if it holds logits, add `softmax: true` to cascade {self.name!r}"
+                f"if it holds logits, add `softmax: true` to cascade {self.name!r}, "
+                "or else `raw: true` to use the values as they are"
             )
         highest: Array = values.reshape(len(values), -1).max(axis=1)
         return highest

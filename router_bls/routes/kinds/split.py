@@ -69,8 +69,10 @@ class Split(Route, frozen=True):
         )[1]
 
     async def run(self, job: Job) -> Answers:
+        key = self._key_of(job.request)
+        job.record.key = job.record.key or key
         # A request that reaches this split twice stays on its arm.
-        arm = job.record.arms.setdefault(self.name, self.choose(self._key_of(job.request)))
+        arm = job.record.arms.setdefault(self.name, self.choose(key))
         hashed = job.hashed | {self.parameter} if self.parameter else job.hashed
         below = replace(job, origin=job.origin._replace(arm=arm), hashed=hashed)
         work = self.arms[arm].route.run(below)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from router_bls.protocol import sample_file
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 from router_bls.triton.repository import Config
@@ -27,10 +28,11 @@ def _read(file: Path, model: str, config: Config) -> Tensors:
     if file.suffix.lower() == ".npz" or (file.suffix.lower() == ".npy" and len(needed) == 1):
         try:
             loaded = np.load(file)
-            named = {needed[0].name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            if isinstance(loaded, np.ndarray):
+                return {needed[0].name: loaded}
+            return sample_file.decoded(dict(loaded))
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise SetupError(f"{file} is damaged, or holds objects and not arrays.") from error
-        return named
     if len(needed) != 1 or needed[0].data_type != _STRING:
         names = ", ".join(each.name for each in needed)
         raise SetupError(f"{model!r} takes {names}, so a sample must be an .npz of those: {file}.")
