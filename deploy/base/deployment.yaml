@@ -22,23 +22,6 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector: {matchLabels: {app.kubernetes.io/name: router-bls}}
-      initContainers:
-        - name: weights
-          image: router-bls
-          args: [router-bls, weights, pull, --model-repository=/opt/router-bls/models]
-          env: &env
-            - {name: HOME, value: /tmp}
-            - {name: ROUTER_BLS_WEIGHTS, value: /weights}
-          resources:
-            requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1Gi}
-          securityContext: &locked
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: weights, mountPath: /weights}
-            - {name: tmp, mountPath: /tmp}
       containers:
         - name: server
           image: router-bls
@@ -51,7 +34,8 @@ spec:
             - --host=0.0.0.0
             - --notice-seconds=10
             - --drain-seconds=60
-          env: *env
+          env:
+            - {name: HOME, value: /tmp}
           envFrom:
             - secretRef: {name: router-bls-tokens, optional: true}
           ports:
@@ -74,14 +58,15 @@ spec:
             httpGet: {path: /v2/health/ready, port: http}
             periodSeconds: 3
             timeoutSeconds: 3
-          securityContext: *locked
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: routes, mountPath: /routes, readOnly: true} # a subPath would never be updated
-            - {name: weights, mountPath: /weights, readOnly: true}
             - {name: shm, mountPath: /dev/shm}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: routes, configMap: {name: router-bls-routes}}
-        - {name: weights, emptyDir: {}}
         - {name: shm, emptyDir: {medium: Memory, sizeLimit: 2Gi}}
         - {name: tmp, emptyDir: {}}

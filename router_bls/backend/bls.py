@@ -65,7 +65,7 @@ async def _stream(responses: Iterator[pb_utils.InferenceResponse], tap: Tap) -> 
     while response := await _threads.run(partial(next, responses, None)):
         try:
             if failure is None and (outputs := wire.outputs_of(response)):
-                tap.pour(outputs)
+                tap.send(outputs)
         except Exception as error:
             failure = error
         if (failure or tap.is_closed) and not is_cancelled and hasattr(responses, "cancel"):

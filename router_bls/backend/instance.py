@@ -19,6 +19,8 @@ _KEPT_FOR_RESPONSES = 4
 
 
 class Instance:
+    """One process of a model: its names, its config, its folders and its device."""
+
     def __init__(self, args: Mapping[str, str]) -> None:
         _check_numpy()
         self.model = args["model_name"]

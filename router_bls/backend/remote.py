@@ -90,7 +90,7 @@ class RemoteTransport:
                     return await self._call(target, url, request)
             except _Down as error:
                 servers.down[url] = str(error)
-                if request.tap and request.tap.has_poured:
+                if request.tap and request.tap.has_sent:
                     raise Unavailable(f"its server was lost in mid-stream: {error}") from None
         causes = dict.fromkeys(servers.down.get(url, "it was down") for url in urls)
         raise Unavailable(f"no server has it ready: {'; '.join(causes)}")
@@ -164,7 +164,7 @@ async def _stream(client: Any, arguments: Mapping[str, Any], headers: object, ta
             if error:
                 raise error
             if outputs := outputs_of(result):
-                tap.pour(outputs)
+                tap.send(outputs)
     except RpcError as error:
         raise InferenceServerException(error.details(), str(error.code())) from None
     finally:

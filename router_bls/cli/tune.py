@@ -1,6 +1,7 @@
 """`router-bls tune`."""
 
 import math
+import os
 import re
 import tempfile
 import time
@@ -25,6 +26,7 @@ from router_bls.client.connection import Address, Connection
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import Ports, Settings
 from router_bls.protocol.errors import SetupError, quoted, unknown
+from router_bls.routes.log.settings import LOG_VARIABLE, SAMPLE_VARIABLE
 from router_bls.tools.tuning.plot import plot_trials
 from router_bls.tools.tuning.profile import check_replaceable, write_profile
 from router_bls.tools.tuning.report import changes, figures, show, summary
@@ -77,6 +79,8 @@ def tune(
         )
         bar = progress.add_task("Tuning", total=budget)
         scratch = scratch_copy(repository, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        for variable in (LOG_VARIABLE, SAMPLE_VARIABLE):  # a load test is nobody's traffic
+            os.environ.pop(variable, None)
         settings = Settings(scratch, Ports.free(), folder)
         settings.check()
         stack.enter_context(running(settings))

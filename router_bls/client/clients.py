@@ -48,12 +48,14 @@ class Client:
         With no `outputs`, all of them come back. With some, the report is asked for too, unless
         `report` is false, as it must be for a model that has no `REPORT` output.
         """
+        requests.check_keywords(options, RouteOptions.__annotations__)
         request = requests.infer_request(model, inputs, outputs, report=report)
         arguments = requests.arguments(options, self._timeout)
         return requests.reply_of(self._connection.infer(**request, **arguments))
 
     def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
         """Read an image or a PDF, given as its bytes or its path."""
+        requests.check_keywords(options, Options.__annotations__, warn=True)
         request, arguments = requests.ocr_request(image), requests.arguments(options, self._timeout)
         return requests.result_of(self._connection.infer(**request, **arguments))
 
@@ -61,6 +63,7 @@ class Client:
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> Session:
         """A session with a router of stateful models. Use it in a `with` block."""
+        requests.check_keywords(options, RouteOptions.__annotations__, warn=True)
         arguments = requests.arguments(options, self._timeout)
         return Session(self._connection, Chunks(model, session_id, arguments))
 
@@ -99,12 +102,14 @@ class AsyncClient:
         **options: Unpack[RouteOptions],
     ) -> Reply:
         """As `Client.infer`. Cancelling it cancels the request."""
+        requests.check_keywords(options, RouteOptions.__annotations__)
         request = requests.infer_request(model, inputs, outputs, report=report)
         arguments = requests.arguments(options, self._timeout)
         return requests.reply_of(await self._connection.infer(**request, **arguments))
 
     async def ocr(self, image: bytes | Path, **options: Unpack[Options]) -> Result:
         """As `Client.ocr`. Cancelling it cancels the request."""
+        requests.check_keywords(options, Options.__annotations__, warn=True)
         request, arguments = requests.ocr_request(image), requests.arguments(options, self._timeout)
         return requests.result_of(await self._connection.infer(**request, **arguments))
 
@@ -112,6 +117,7 @@ class AsyncClient:
         self, model: str, *, session_id: int | str | None = None, **options: Unpack[RouteOptions]
     ) -> AsyncSession:
         """A session with a router of stateful models. Use it in an `async with` block."""
+        requests.check_keywords(options, RouteOptions.__annotations__, warn=True)
         arguments = requests.arguments(options, self._timeout)
         return AsyncSession(self._connection, Chunks(model, session_id, arguments))
 

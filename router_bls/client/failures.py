@@ -13,6 +13,7 @@ from router_bls.protocol.errors import (
     from_message,
     is_tagged,
 )
+from router_bls.protocol.report import REPORT
 
 
 class Unreachable(Unavailable):
@@ -39,5 +40,7 @@ def explained(url: str) -> Iterator[None]:
             raise Unreachable(
                 f"no Triton server is answering gRPC at {url}, or it differs on TLS"
             ) from error
+        if f"unexpected inference output '{REPORT}'" in message:
+            raise BadInput(f"the model has no {REPORT} output: pass `report=False`") from None
         kind = BadInput if status == "INVALID_ARGUMENT" else RouterError
         raise from_message(message, kind) from None

@@ -1,7 +1,8 @@
 """From a call's arguments to `tritonclient`'s, and from its responses to ours."""
 
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -11,7 +12,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 from router_bls.client.result import Reply, Result
 from router_bls.protocol.context import LONGEST_DEADLINE_MS
-from router_bls.protocol.errors import BadInput
+from router_bls.protocol.errors import BadInput, unknown
 from router_bls.protocol.report import REPORT, Routing
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 
@@ -56,6 +57,18 @@ def infer_inputs(tensors: Tensors) -> list[Any]:
             raise BadInput(f"input {name!r} is of {array.dtype}, for which Triton has no datatype")
         inputs.append(grpc.InferInput(name, array.shape, datatype).set_data_from_numpy(array))
     return inputs
+
+
+def check_keywords(options: Mapping[str, Any], known: Iterable[str], *, warn: bool = False) -> None:
+    """A mistyped `models` would get the default route, and look like a success.
+
+    Release 0.1 sent any keyword as a parameter, so the methods that it had only warn.
+    """
+    for name in sorted(options.keys() - known):
+        cause = f"{unknown('keyword', name, known)}. Put other request parameters in `parameters`."
+        if not warn:
+            raise TypeError(cause)
+        warnings.warn(cause, stacklevel=3)
 
 
 def arguments(options: Mapping[str, Any], timeout: float) -> dict[str, Any]:

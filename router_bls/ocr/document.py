@@ -43,6 +43,8 @@ class _Pass(NamedTuple):
 
 @dataclass(frozen=True)
 class Document:
+    """One request's file, read a few pages at a time."""
+
     file: File
     request: Request
     plan: Plan

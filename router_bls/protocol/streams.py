@@ -17,12 +17,12 @@ class Tap:
     emit: Emit
     convert: Callable[[Tensors], Tensors] = dict
     is_closed: bool = False
-    has_poured: bool = False
+    has_sent: bool = False
     _heard: float = field(default_factory=time.monotonic)
 
-    def pour(self, outputs: Tensors) -> None:
+    def send(self, outputs: Tensors) -> None:
         if not self.is_closed:
-            self._heard, self.has_poured = time.monotonic(), True
+            self._heard, self.has_sent = time.monotonic(), True
             self.emit(self.convert(outputs))
 
     def quiet_seconds(self) -> float:

@@ -58,6 +58,8 @@ class Record:
 
 @dataclass(slots=True)
 class Job:
+    """The rows that a route must answer, with what it needs to make calls for them."""
+
     request: Request
     rows: Array
     """Ascending indices into the request's rows."""

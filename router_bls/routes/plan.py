@@ -28,6 +28,8 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """What one choice of routes runs. Requests that make the same choice share it."""
+
     revision: str
     names: tuple[str, ...]
     """What the caller chose."""

@@ -18,6 +18,8 @@ _MOST_LISTED = 5  # more would tell one tenant the names of all the others
 
 @dataclass(frozen=True)
 class Table:
+    """One revision of a routes file, ready to plan requests."""
+
     revision: str
     default: str | None
     routes: Mapping[str, Route]

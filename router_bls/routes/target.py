@@ -37,6 +37,8 @@ class BreakerSettings(Settings, frozen=True):
 
 
 class Target(Settings, frozen=True):
+    """A model to call, with the settings of its calls."""
+
     model: str = Field(pattern=r"^\w[\w.-]*$")
     version: Annotated[int, Field(ge=0, lt=2**63)] | None = None
     max_rows: PositiveInt | None = None

@@ -9,6 +9,8 @@ from router_bls.routes.target import Target
 
 
 class Transport(Protocol):
+    """How calls reach models. Triton provides one, and tests another."""
+
     def describe(self, target: Target) -> ModelInfo:
         """What is known now. It never waits."""
 

@@ -145,14 +145,6 @@ class Repository:
                 yield from (path for path in sorted(model.iterdir()) if path.name.isdigit())
 
 
-def reached_from(model: str, configs: Mapping[str, Config]) -> frozenset[str]:
-    """The model, and every one that its config calls directly or through others."""
-    found = {model}
-    while more := {name for each in found & configs.keys() for name in configs[each].calls} - found:
-        found |= more
-    return frozenset(found)
-
-
 def leading_to(router: str, configs: Mapping[str, Config]) -> frozenset[str]:
     """The router, and every model that calls it directly or through others."""
     found = {router}

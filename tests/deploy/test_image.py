@@ -194,8 +194,8 @@ def test_our_packages_outrank_the_bases_which_can_still_be_imported(engine, targ
 def test_the_pods_arguments_and_probes(engine, full, tmp_path):
     """With its user, its locks, and the routes laid out as the kubelet mounts them."""
     pod = yaml.safe_load((DEPLOY / "deployment.yaml").read_text())["spec"]["template"]["spec"]
-    [fetcher], [server] = pod["initContainers"], pod["containers"]
-    assert "command" not in {*fetcher, *server}
+    [server] = pod["containers"]
+    assert "command" not in server
     routes = DEPLOY / "ocr_router.routes.yaml"
     (config_map := tmp_path / "routes").mkdir()
     toys.config_map(config_map, routes.name, data := routes.read_bytes())
@@ -205,10 +205,8 @@ def test_the_pods_arguments_and_probes(engine, full, tmp_path):
         *("--cap-drop=ALL", "--security-opt=no-new-privileges", "--shm-size=2g"),
         f"--user={pod['securityContext']['runAsUser']}",
         *(f"--env={variable['name']}={variable['value']}" for variable in server["env"]),
-        *(mount(WEIGHTS, "/weights"), mount(config_map, "/routes"), mount(SAMPLE, "/sample.png")),
+        *(*OCR, mount(config_map, "/routes")),
     ]
-    with engine.run(full, *fetcher["args"], "--help", options=options) as container:
-        assert container.status() == 0  # parsed, with no hub to ask
     with engine.run(full, *server["args"], options=options) as container:
         container.wait_for_line("Ready:")
         assert "The base's entrypoint ran" in container.log()

@@ -138,6 +138,7 @@ def test_a_cascade_on_logits(models, logits, expected):
     cascade = {"cascade": [A, B], "below": 0.8, "confidence": "Y"}
     logits = np.array(logits) + 0.001
     assert models.who(table_of(r={**cascade, "softmax": True}), *logits) == expected
+    assert models.who(table_of(r={**cascade, "raw": True}), 5, -5) == ["a", "b"]
     with pytest.raises(RouterError, match=r"'Y' of model 'a' is not from 0 to 1.*softmax: true"):
         models.who(table_of(r=cascade), *logits)
 

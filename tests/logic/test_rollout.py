@@ -101,3 +101,10 @@ def test_one_rollback_undoes_a_whole_rollout(tmp_path, data, is_marked):
             history.write("apply", stages.at(stage), step)
             assert history.undone()[0].data == stages.original
     assert [entry.data for entry in history.undone()] == [first.at(DONE), data, older]
+
+
+def test_a_rollout_hashes_the_parameter_that_the_old_split_hashed():
+    old = b"version: 1\nroutes:\n  live: {split: {a: 1}, key: x-user}\n  a: {model: a}\n"
+    data = Stages.found_in(old, "live", "a")[0].at(25)
+    assert load(data).routes["live"].parameter == "x-user"
+    assert Stages.found_in(data, "live", "a")[0].original == old

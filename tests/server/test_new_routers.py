@@ -56,6 +56,10 @@ def server(tmp_path_factory):
     config = "max_batch_size: 4\n" + declare("input", PIXELS="FP32 3,-1,-1")
     width = '{"SCORES": np.full((len(inputs["PIXELS"]), 5), inputs["PIXELS"].shape[-1], "f")}'
     add_code(models, "vit", config + declare("output", SCORES="FP32 5"), STAGE % width)
+    toys.add_classifier(models, "small", "ab", [0.6, 0.4])
+    toys.add_classifier(models, "large", "ab", [0.0, 1.0])
+    new(models, "first", "small,large")
+    (models / "first.routes.yaml").write_text(block("yaml", "default: trial").replace("PROBS", "P"))
     new(models, "classify", "vit")
     new(models, "patient", "vit")
     file = models / "patient" / "config.pbtxt"
@@ -151,3 +155,15 @@ def reloaded(server, model):
     config = server.grpc.get_model_config(model).config
     config.parameters["again"].string_value = "yes"
     return json_format.MessageToJson(config, preserving_proto_field_name=True)
+
+
+def test_the_readmes_routes(server, client):
+    def who(route, **options):
+        reply = client.infer("first", X, models=route, **options)
+        return [call.model for call in reply.routing.calls], reply["P"][0].argmax()
+
+    assert who("cheap") == (["small", "large"], 1)
+    assert who("steady") == (["large"], 1)
+    assert {who("trial", parameters={"user_id": str(n)})[1] for n in range(60)} == {0, 1}
+    checked = run("routes", "check", server.routes.with_name("first.routes.yaml"))
+    assert checked.returncode == 0, checked.stderr

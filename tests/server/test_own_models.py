@@ -92,6 +92,12 @@ def test_our_client_gives_the_outputs_with_the_report(server):
         assert b"mine" not in merged["SEEN"][0, 0]
         assert [(call.model, call.rows) for call in reply.routing.calls] == [("b", 3)]
         assert client.infer("a", {"X": X[:1]}, outputs=["Y"], report=False).routing is None
+        with pytest.raises(BadInput, match="pass `report=False`"):
+            client.infer("a", {"X": X[:1]}, outputs=["Y"])
+        with pytest.raises(TypeError, match="nearest is 'models'"):
+            client.infer("pick", {"X": X[:1]}, modles="b")
+        with pytest.warns(UserWarning, match="nearest is 'routing_key'"):
+            client.session("pick", routingkey="b")
         with pytest.raises(BadInput, match="nearest is 'a'"):
             client.infer("pick", {"X": X}, models="aa")
     both = asyncio.run(in_a_loop())

@@ -40,7 +40,7 @@ class Front(Deferred):
         dispatcher = Dispatcher(TritonTransport(self._catalogue, onward), self.max_calls)
         self._pipeline = Pipeline(dispatcher, self._page_model, router)
         self._inspectors = ThreadPoolExecutor(2)
-        self._ticker = Ticker(POLL_SECONDS, self._keep_house)
+        self._ticker = Ticker(POLL_SECONDS, self._refresh)
 
     async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
         """Check and admit the request, and read its file."""
@@ -59,7 +59,7 @@ class Front(Deferred):
         self._ticker.stop()
         super().finalize()
 
-    def _keep_house(self) -> None:
+    def _refresh(self) -> None:
         self._routes.poll()
         stages = self._catalogue.members(self._page_model)
         models = stages | self._routes.table.models

@@ -43,6 +43,8 @@ class Block(dict[str, object]):
 
 
 class Document:
+    """A routes file's YAML as plain text values, with the line that each came from."""
+
     def __init__(self, data: bytes) -> None:
         self._lines: dict[Location, int] = {}
         root = _compose(text_of(data))

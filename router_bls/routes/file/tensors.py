@@ -60,7 +60,7 @@ def _check_softmax(cascade: Cascade, target: Model, data_type: str) -> Iterator[
     elif cascade.softmax and "prob" in word and "log" not in word:
         cause = f"if {output} holds probabilities, its softmax makes sure rows look unsure"
         yield Finding(cascade, f"{cause}: leave this out", "softmax", is_warning=True)
-    elif "logit" in word and "softmax" not in cascade.model_fields_set:
+    elif "logit" in word and cascade.model_fields_set.isdisjoint({"softmax", "raw"}):
         cause = f"if {output} holds logits, add `softmax: true`, and if not, `softmax: false`"
         yield Finding(cascade, cause, is_warning=True)
 

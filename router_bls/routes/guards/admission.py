@@ -8,6 +8,8 @@ from router_bls.routes.guards.fair_share import FairShare, Models
 
 
 class Admission:
+    """Refuses a request at once if too many requests, or bytes, are in progress."""
+
     def __init__(self, max_requests: int, max_bytes: int) -> None:
         self._requests, self._bytes = FairShare(max_requests), FairShare(max_bytes)
 

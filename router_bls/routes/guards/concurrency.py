@@ -25,6 +25,8 @@ class Claim(NamedTuple):
 
 
 class Permit:
+    """The right to have one call in flight, held until the model has really answered."""
+
     def __init__(self, limit: "ConcurrencyLimit", claim: Claim) -> None:
         self._limit, self._claim = limit, claim
         self.is_written_off = False

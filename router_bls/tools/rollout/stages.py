@@ -96,7 +96,11 @@ class Stages:
             return watched
         before = f"{BEFORE}: {{weight: {100 - stage:g}, route: {watched}}}"
         candidate = f"{CANDIDATE}: {{weight: {stage:g}, route: {self.candidate}}}"
-        return f"{{split: {{{before}, {candidate}}}, salt: {self.aside}.{self.candidate}}}"
+        settings = f"salt: {self.aside}.{self.candidate}"
+        old = entries_of(self.original)[self.route]
+        if isinstance(old, dict) and "key" in old:  # whoever kept one arm of it keeps one of ours
+            settings += f", key: {json.dumps(old['key'])}"
+        return f"{{split: {{{before}, {candidate}}}, {settings}}}"
 
 
 def _compare_in(entry: Any) -> str:
