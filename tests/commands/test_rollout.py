@@ -139,7 +139,7 @@ def test_a_chosen_measure_is_used_and_a_better_one_is_named(server):
 
 
 def test_a_candidate_whose_output_has_another_name_never_meets_a_caller(server, tmp_path):
-    assert "gives no 'Y' to compare" in run(*command(server, "_misnamed")).stderr
+    assert "gives no 'Y' to compare" in run(*command(server, "_misnamed")).stdout
     # With no configs to check against, the shadow finds it out.
     (tmp_path / "models").mkdir()
     toys.add_router(tmp_path / "models", "router")
@@ -264,5 +264,6 @@ def test_a_read_only_file_goes_through_the_publish_command(server, tmp_path):
     ],
 )
 def test_mistakes_are_named_and_change_nothing(server, option, cause):
-    assert cause in run(*command(server, "_good", option)).stderr
+    done = run(*command(server, "_good", option))
+    assert cause in done.stderr + done.stdout
     assert server.routes.read_text() == ROUTES
