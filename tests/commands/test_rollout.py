@@ -36,7 +36,8 @@ import triton_python_backend_utils as pb_utils
 class TritonPythonModel:
     def execute(self, requests):
         [x] = (request.inputs()[0].as_numpy() for request in requests)
-        assert (x >= 0).all()
+        if (x < 0).any():
+            return [pb_utils.InferenceResponse(error=pb_utils.TritonError("X is negative"))]
         return [pb_utils.InferenceResponse([pb_utils.Tensor(%r, %s)])]
 """
 ANSWERS = {

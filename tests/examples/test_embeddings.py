@@ -91,6 +91,20 @@ def test_the_shadow_gets_the_same_tokens_unseen(server):
     wait_for(lambda: (rows() - before).tolist() == [1, len(TEXTS), len(TEXTS)])
 
 
+def test_int8_agrees_with_the_floats_by_the_default_measure(server):
+    def counted(outcome):
+        labels = {"output": "EMBEDDING", "measure": "cosine:0.98", "use": "judged"}
+        return server.metric("shadow_measures_total", outcome=outcome, **labels)
+
+    people = "The driver", "My sister", "A customer", "Our new doctor", "Nobody"
+    deeds = "lost the parcel", "asked for a refund", "plays the violin well", "moved to Lisbon"
+    texts = [f"{who} {deed} {when}." for who in people for deed in deeds for when in ("", "today")]
+    agreed, differed = counted("agreed"), counted("differed")
+    embed(server, texts, models="watched")
+    wait_for(lambda: counted("agreed") + counted("differed") == agreed + differed + len(texts))
+    assert counted("agreed") - agreed >= 0.9 * len(texts)
+
+
 def test_both_models_answer_from_one_tokenising(server):
     tokens = server.infer("tokenise", {"TEXT": np.array(TEXTS, object)})
     rows = {name: tokens.as_numpy(name) for name in ("IDS", "LENGTH")}
