@@ -34,8 +34,8 @@ class TritonPythonModel:
                 outputs["Y"] = np.concatenate([y, y])
             case 3:
                 del outputs["Y"]
-            case 4:
-                confidence[x[:, -1] == 4] = np.nan
+            case 4:  # also for the rows of a merged call that asked for another fault
+                confidence[x[:, -1] > 0] = np.nan
             case 5:
                 return pb_utils.InferenceResponse(error=pb_utils.TritonError("it was told to fail"))
         return pb_utils.InferenceResponse([pb_utils.Tensor(*each) for each in outputs.items()])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import tritonclient.grpc as grpc
 
 from benchmarks.router_soak.work import ROUTER, Work
+from router_bls.cli.common import stderr
 from router_bls.client.requests import infer_inputs
 
 RIGHT, WRONG = "right answer", "WRONG ANSWER"
@@ -93,7 +94,9 @@ class Traffic:
         self._recent.pop(number, None)
         if error is None:
             outputs = {name: result.as_numpy(name) for name in work.outputs}
-            self.outcomes[RIGHT if work.is_right(outputs) else WRONG] += 1
+            if not (is_right := work.is_right(outputs)):
+                stderr.print(f"{WRONG} to {work}: {outputs}")
+            self.outcomes[RIGHT if is_right else WRONG] += 1
             return
         code, message = str(error.status()).removeprefix("StatusCode."), error.message()
         if code == "CANCELLED" and work.cancel_after is not None:
