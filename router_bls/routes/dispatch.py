@@ -18,7 +18,7 @@ from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors
 from router_bls.routes.guards.breaker import Breaker, State
 from router_bls.routes.guards.concurrency import Claim, ConcurrencyLimit, Permit
-from router_bls.routes.guards.stalls import Stalls
+from router_bls.routes.guards.stalls import Served, Stalls
 from router_bls.routes.guards.timeout import with_timeout
 from router_bls.routes.target import BreakerSettings, Target
 from router_bls.routes.transport import Transport
@@ -109,7 +109,7 @@ class Dispatcher:
             lambda: TimedOut(f"no answer within {allowed_ms:g} ms"),
             request.tap.quiet_seconds if request.tap else None,
         )
-        self._stalls.watch(target.id, call, outcome, permit)
+        self._stalls.watch(Served(target.id, target.version), call, outcome, permit)
         self.breaker(target).watch(request.context, outcome, is_merged=outbound.is_merged)
         return call, outcome
 

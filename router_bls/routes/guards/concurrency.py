@@ -29,6 +29,11 @@ class Permit:
         self._limit, self._claim = limit, claim
         self.is_written_off = False
 
+    @property
+    def can_be_spared(self) -> bool:
+        """Whether a write-off would leave a third of the capacity that the limit began with."""
+        return 3 * (self._limit.capacity - 1) >= self._limit.full_capacity
+
     def hold_until(self, call: asyncio.Future[Any]) -> None:
         call.add_done_callback(
             lambda _: self.release(answered=not call.cancelled() and call.exception() is None)
@@ -52,6 +57,7 @@ class ConcurrencyLimit:
     """Calls wait in order of arrival within a queue, and the least busy queue goes first."""
 
     def __init__(self, capacity: int) -> None:
+        self.full_capacity = capacity
         self._share = FairShare(capacity)
         self._in_flight: Counter[tuple[Models, bool]] = Counter()
         self._waiting: dict[tuple[Models, bool], dict[asyncio.Future[Permit | None], Claim]] = {}

@@ -4,16 +4,26 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 # Until the first try after a time-out, and after a sign of a reload. Each later wait is doubled.
 _AFTER_TIMEOUT_SECONDS, _AFTER_RELOAD_SECONDS = 5, 0.25
+
+
+class Served(NamedTuple):
+    """Each version has processes of its own, so its answers say nothing about another."""
+
+    model: str
+    version: int | None
 
 
 class Held(Protocol):
     """What a call holds while it runs."""
 
     is_written_off: bool
+
+    @property
+    def can_be_spared(self) -> bool: ...
 
     def write_off(self) -> None: ...
 
@@ -23,6 +33,12 @@ class _Call:
     outcome: asyncio.Future[Any]
     held: Held
     is_suspect: bool = False
+    predates_reload: bool = False
+
+    def write_off(self) -> None:
+        """With no sign of a reload, the calls that take its place may stall just as it has."""
+        if self.predates_reload or self.held.can_be_spared:
+            self.held.write_off()
 
 
 class Stalls:
@@ -34,60 +50,67 @@ class Stalls:
 
     def __init__(self, before_retry: Callable[[str], None]) -> None:
         self._before_retry = before_retry
-        self._calls: dict[str, dict[asyncio.Future[Any], _Call]] = defaultdict(dict)
-        self._retries: dict[str, asyncio.TimerHandle] = {}
+        self._calls: dict[Served, dict[asyncio.Future[Any], _Call]] = defaultdict(dict)
+        self._retries: dict[Served, asyncio.TimerHandle] = {}
 
     def watch(
-        self, model: str, call: asyncio.Future[Any], outcome: asyncio.Future[Any], held: Held
+        self, served: Served, call: asyncio.Future[Any], outcome: asyncio.Future[Any], held: Held
     ) -> None:
         """`outcome` is what the caller waits for, and ends before `call` if that takes too long."""
-        self._calls[model][call] = _Call(outcome, held)
+        self._calls[served][call] = _Call(outcome, held)
 
         def settled(_: object) -> None:
-            if not call.done() and not held.is_written_off and model not in self._retries:
-                self._retry_in(_AFTER_TIMEOUT_SECONDS, model)
+            if not call.done() and not held.is_written_off and served not in self._retries:
+                self._retry_in(_AFTER_TIMEOUT_SECONDS, served)
 
         outcome.add_done_callback(settled)
-        call.add_done_callback(lambda _: self._ended(model, call))
+        call.add_done_callback(lambda _: self._ended(served, call))
 
     def died(self, model: str, error: Exception) -> None:
         """Triton never answers some of the requests that a dead process held."""
-        for call in list(self._calls[model].values()):
-            if not call.outcome.done():
-                call.outcome.set_exception(error)
-            call.held.write_off()
+        for served in self._versions(model):
+            for call in list(self._calls[served].values()):
+                if not call.outcome.done():
+                    call.outcome.set_exception(error)
+                call.held.write_off()
 
     def reloaded(self, model: str) -> None:
         """A new process has started for the model, or an old one has ended."""
-        self._stop_retrying(model)
-        self._retry_in(_AFTER_RELOAD_SECONDS, model)
+        for served in self._versions(model):
+            for call in self._calls[served].values():
+                call.predates_reload = True
+            self._stop_retrying(served)
+            self._retry_in(_AFTER_RELOAD_SECONDS, served)
 
-    def _ended(self, model: str, call: asyncio.Future[Any]) -> None:
-        ended = self._calls[model].pop(call)
-        if model in self._retries and not (
+    def _versions(self, model: str) -> list[Served]:
+        return [served for served in self._calls if served.model == model]
+
+    def _ended(self, served: Served, call: asyncio.Future[Any]) -> None:
+        ended = self._calls[served].pop(call)
+        if served in self._retries and not (
             ended.is_suspect or call.cancelled() or call.exception()
         ):
-            self._stop_retrying(model)
-            for other in list(self._calls[model].values()):
+            self._stop_retrying(served)
+            for other in list(self._calls[served].values()):
                 if other.is_suspect:
-                    other.held.write_off()
+                    other.write_off()
 
-    def _retry_in(self, seconds: float, model: str) -> None:
-        for call in self._calls[model].values():
+    def _retry_in(self, seconds: float, served: Served) -> None:
+        for call in self._calls[served].values():
             call.is_suspect = True
         loop = asyncio.get_running_loop()
-        self._retries[model] = loop.call_later(seconds, self._retry, seconds, model)
+        self._retries[served] = loop.call_later(seconds, self._retry, seconds, served)
 
-    def _retry(self, waited: float, model: str) -> None:
-        calls = list(self._calls[model].values())
+    def _retry(self, waited: float, served: Served) -> None:
+        calls = list(self._calls[served].values())
         if not any(call.is_suspect for call in calls):
-            del self._retries[model]
+            del self._retries[served]
             return
-        self._retry_in(2 * waited, model)
-        self._before_retry(model)
+        self._retry_in(2 * waited, served)
+        self._before_retry(served.model)
         if oldest := next((call for call in calls if not call.held.is_written_off), None):
-            oldest.held.write_off()
+            oldest.write_off()
 
-    def _stop_retrying(self, model: str) -> None:
-        if retry := self._retries.pop(model, None):
+    def _stop_retrying(self, served: Served) -> None:
+        if retry := self._retries.pop(served, None):
             retry.cancel()
