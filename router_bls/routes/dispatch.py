@@ -51,6 +51,7 @@ class Dispatcher:
         self._remote_limit = ConcurrencyLimit(_MAX_REMOTE_CALLS)
         self._breakers: dict[str, dict[Hashable, Breaker]] = {}
         self._stalls = Stalls(before_retry=self._end_cooldowns)
+        self._starts: dict[asyncio.Future[Tensors], tuple[Served, int | str]] = {}
 
     async def send(self, outbound: Outbound, permit: Permit | None = None) -> Tensors:
         """Cancelling this drops a call that has not been sent. A sent one may go on."""
@@ -109,9 +110,19 @@ class Dispatcher:
             lambda: TimedOut(f"no answer within {allowed_ms:g} ms"),
             request.tap.quiet_seconds if request.tap else None,
         )
-        self._stalls.watch(Served(target.id, target.version), call, outcome, permit)
+        served = Served(target.id, target.version)
+        self._stalls.watch(served, call, outcome, permit)
+        if request.chunk and request.chunk.start:
+            self._starts[outcome] = served, request.chunk.session
+            outcome.add_done_callback(self._starts.pop)
         self.breaker(target).watch(request.context, outcome, is_merged=outbound.is_merged)
         return call, outcome
+
+    async def wait_for_start(self, target: Target, session: int | str) -> None:
+        """A first chunk that has been sent goes on waiting for a slot, even if nobody wants it."""
+        wanted = Served(target.id, target.version), session
+        if outcomes := [outcome for outcome, of in self._starts.items() if of == wanted]:
+            await asyncio.wait(outcomes)
 
     def breaker(self, target: Target) -> Breaker:
         """Shared by the routes that judge a model alike: a hasty one cannot trip it for others."""

@@ -92,7 +92,9 @@ class Sessions:
         session = self._open.pop(chunk.session, None)
         if chunk.start:
             earlier = session or _Session()
-            session = _Session(latest_chunk=earlier.latest_chunk, holders=earlier.holders)
+            session = _Session(
+                latest_chunk=earlier.latest_chunk, blank=earlier.blank, holders=earlier.holders
+            )
         elif session is None:
             raise NoSession()
         if not chunk.end:
@@ -141,14 +143,16 @@ class Sessions:
             if key not in spared and session.blank:
                 ending = Chunk(chunk.session, start=False, end=True)
                 last = replace(session.blank, context=Context(), chunk=ending)
-                task = asyncio.create_task(self._send_last(target, last))
+                task = asyncio.create_task(self._send_last(target, chunk.session, last))
                 self._endings[task] = chunk.session
                 task.add_done_callback(self._endings.pop)
 
-    async def _send_last(self, target: Target, last: Request) -> None:
+    async def _send_last(self, target: Target, session: int | str, last: Request) -> None:
+        dispatcher = self._services.dispatcher
+        await dispatcher.wait_for_start(target, session)
         claim = Claim(frozenset([(target.id, target.version, False)]), _MAX_ENDINGS)
         with suppress(RouterError):  # the model may never have seen the session
-            await self._services.dispatcher.send(Outbound(target, last, claim, obeys_breaker=False))
+            await dispatcher.send(Outbound(target, last, claim, obeys_breaker=False))
 
 
 def _answering(routed: Routed, started: Iterable[tuple[Target, Origin]]) -> tuple[Entry, ...]:

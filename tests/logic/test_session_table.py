@@ -94,6 +94,34 @@ def test_a_model_that_a_first_chunk_reached_in_vain_is_told_to_free_its_slot(cho
     assert asyncio.run(scenario()) == freed
 
 
+def test_a_start_that_outlasts_its_failed_chunk_is_ended_only_once_it_has_its_slot():
+    async def scenario():
+        models = Models()
+        slot_is_free = models.hold("a")
+        models.fail("b")
+        with pytest.raises(RouterError, match="broken"):
+            await send(Sessions(3, models.services), 1, start=True, models="a,b")
+        await settle()
+        assert ended(models) == ["b"]  # an end that came first would be refused, and be lost
+        slot_is_free.set()
+        await settle()
+        assert ended(models) == ["b", "a"]
+
+    asyncio.run(scenario())
+
+
+def test_an_unreadable_start_frees_the_slot_of_the_session_whose_id_it_takes():
+    async def scenario():
+        models = Models()
+        sessions = Sessions(3, models.services)
+        await send(sessions, 1, start=True)
+        sessions.refused(Chunk(1, True, False), BadInput("a bad parameter"))
+        await settle()
+        return ended(models)
+
+    assert asyncio.run(scenario()) == ["a"]
+
+
 def test_a_new_session_under_a_failed_ones_id_starts_after_that_has_ended():
     async def scenario():
         models = Models()

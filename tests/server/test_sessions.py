@@ -195,6 +195,19 @@ def test_a_failed_first_chunk_frees_its_slot(client):
                 say(stack.enter_context(client.session("talk", models="right")), -1)
 
 
+def test_a_failed_first_chunk_that_was_waiting_for_a_slot_does_not_keep_it(server, client):
+    with ExitStack() as stack:
+        opened(stack, client, "left")
+        with toys.making(server, "right", "fail"), pytest.raises(grpc.InferenceServerException):
+            server.infer(
+                "talk", chunk(1), {"models": "left,right"}, sequence_id="gone", sequence_start=True
+            )
+        time.sleep(1.5)  # longer than one try for a slot
+    with ExitStack() as stack:
+        _, firsts = opened(stack, client, "left")
+    assert [reply["seen"] for reply in firsts] == [[0], [100], [200], [300]]
+
+
 def test_a_session_with_two_models(client):
     with client.session("talk", models="left,right") as session:
         session.send(chunk(1))
