@@ -1,7 +1,7 @@
 """When to restart a Triton that has leaked or crashed, and how the next one takes its place."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from router_bls.launcher.control import Control
 from router_bls.launcher.settings import Settings
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.file.router import live_routes
 from router_bls.triton.workers import Worker
 
 # Triton takes a second or two to free a process that held no request.
@@ -28,9 +29,17 @@ class RestartTimer:
         self._wanted_since: float | None = None
         self._began = self._rests_until = 0.0
         self._has_told = False
+        self._obstacle: str | None = None
         self._ready_at, self._short_lives = -math.inf, 0
 
-    def is_due(self, reason: str | None, now: float, *, is_reviving: bool) -> bool:
+    def is_due(
+        self,
+        reason: str | None,
+        now: float,
+        *,
+        is_reviving: bool,
+        obstacle: Callable[[], str | None] = lambda: None,
+    ) -> bool:
         """Ask at every look. It says why, when the answer is yes or must wait."""
         if reason is None or self._wanted_since is None:
             self._wanted_since = now if reason else None
@@ -42,6 +51,11 @@ class RestartTimer:
                 wait = self._rests_until - now
                 self._say(f"{reason}. It was restarted lately, so the next is in {wait:.0f} s")
             self._has_told = True
+            return False
+        if (cause := obstacle()) and cause != self._obstacle:
+            self._say(f"{reason}. The restart waits, since a router would not load. {cause}")
+        self._obstacle = cause
+        if cause:
             return False
         self._say(f"{reason}. Answering the requests in progress, then restarting it")
         self._began, self._wanted_since, self._has_told = now, None, False
@@ -86,6 +100,16 @@ class Inventory:
             model: self.configs[model] if model in unchanged else self._control.plain_config(model)
             for model in self._control.versions("READY")
         }
+
+
+def refused_routes(settings: Settings, routers: Iterable[str]) -> str | None:
+    """A router serves its last good routes while its file is broken, and a new one cannot."""
+    try:
+        for router in sorted(routers):
+            live_routes(settings.repository, router, settings.routes)
+    except SetupError as error:
+        return str(error)
+    return None
 
 
 def successor(settings: Settings, configs: Mapping[str, Any]) -> Settings:

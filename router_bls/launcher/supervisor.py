@@ -10,7 +10,7 @@ from router_bls.launcher.autoscale import Autoscaler, Bounds
 from router_bls.launcher.control import Control
 from router_bls.launcher.drain import drain, end_leaky
 from router_bls.launcher.leaks import Room, leaks_of, reason_to_restart
-from router_bls.launcher.restart import Inventory, RestartTimer, restore, successor
+from router_bls.launcher.restart import Inventory, RestartTimer, refused_routes, restore, successor
 from router_bls.launcher.revive import Reviver
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import Settings
@@ -86,13 +86,20 @@ class Supervisor:
             looks.append(Autoscaler(self._control, pid, self._bounds, self._say).look)
         workers, inventory = Workers(pid), Inventory(self._control)
         looks.append(lambda: inventory.look(workers.alive(), time.monotonic()))
+        routers: set[str] = set()  # with those whose files have since been removed
+
+        def obstacle() -> str | None:
+            return refused_routes(self._settings, routers & inventory.configs.keys())
+
         while (code := server.process.poll()) is None:
+            routers.update(self._settings.repository.routers())
             for look in looks:
                 with suppress(SetupError):  # a model that is loading, or a server that is ending
                     look()
             leaks = leaks_of(workers, server.region_prefix, reviver.has_replaced)
             reason = reason_to_restart(leaks, Room.now(), limits().dead_processes)
-            if self._timer.is_due(reason, time.monotonic(), is_reviving=reviver.is_busy):
+            now = time.monotonic()
+            if self._timer.is_due(reason, now, is_reviving=reviver.is_busy, obstacle=obstacle):
                 try:
                     inventory.refresh()
                     return inventory.configs

@@ -141,11 +141,15 @@ def test_a_restart_for_a_leak_or_a_crash_keeps_what_was_loaded_and_does_not_loop
         with ThreadPoolExecutor() as pool:
             with toys.making(server, "pair", "hang"):
                 held = pool.submit(toys.who, server, *range(9), models="pair")
+                server.routes.write_text("half written: [\n")
                 kill_busy(server, "a")
                 assert region.exists()
+                wait_for(lambda: said(server, "The restart waits"), 60)
+                assert toys.who(server) == ["a:1"]
+                server.routes.write_text(ROUTES)
                 wait_for(lambda: not server.grpc.is_model_ready("router"))
             assert held.result() == ["pair:1"] * 9
-        assert said(server, "cannot free what 1 dead or replaced") == 1
+        assert said(server, "cannot free what 1 dead or replaced") == 2
         wait_for(lambda: said(server, "Ready:") == 2, 120)
 
         assert not first.is_running()
