@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from router_bls.protocol.answers import Origin
+from router_bls.protocol.answers import Answers, Origin
 from router_bls.protocol.context import Context
 from router_bls.protocol.errors import BadInput, Late, NoSession, RouterError
 from router_bls.protocol.request import Chunk, Request
@@ -28,6 +28,8 @@ _MAX_ENDINGS = 16  # in flight to one model
 class _Session:
     plan: Plan | None = None
     arms: dict[str, str] = field(default_factory=dict)
+    ways: list[tuple[str, str, Origin | None]] = field(default_factory=list)
+    """The model, version and origin of each of the first chunk's answers."""
     failure: RouterError | None = None
     latest_chunk: asyncio.Future[None] | None = None
     """Done when it has been answered."""
@@ -71,7 +73,8 @@ class Sessions:
                     f"the session failed earlier, so start a new one: {session.failure}"
                 )
             record.arms = session.arms
-            return await session.plan.run(request, self._services, record, needs)
+            routed = await session.plan.run(request, self._services, record, needs)
+            return _by_every_way(routed, session)
         except RouterError as error:
             if chunk.end or not (reached_models and _leaves_no_gap(error, session)):
                 self._fail(session, chunk, error)
@@ -128,6 +131,7 @@ class Sessions:
             routed.plan, entries=entries, need=None, partial=routed.answers.partial
         )
         session.arms = record.arms
+        session.ways = list(dict.fromkeys((p.model, p.version, p.origin) for p in routed.answers))
         return routed
 
     def _fail(self, session: _Session, chunk: Chunk, error: RouterError) -> None:
@@ -168,6 +172,17 @@ def _answering(routed: Routed, started: Iterable[tuple[Target, Origin]]) -> tupl
         if part.origin
     }
     return tuple(entries.values())
+
+
+def _by_every_way(routed: Routed, session: _Session) -> Routed:
+    """A model that several of the chosen routes lead to gets a chunk once, and answers for all."""
+    parts = tuple(
+        replace(part, origin=origin)
+        for model, version, origin in session.ways
+        for part in routed.answers
+        if (part.model, part.version) == (model, version)
+    )
+    return routed._replace(answers=Answers(parts, routed.answers.partial))
 
 
 async def _in_time(earlier: asyncio.Future[None], request: Request) -> None:

@@ -122,6 +122,19 @@ def test_an_unreadable_start_frees_the_slot_of_the_session_whose_id_it_takes():
     assert asyncio.run(scenario()) == ["a"]
 
 
+def test_two_routes_to_one_model_both_answer_every_chunk_which_it_gets_once():
+    async def scenario():
+        models = Models()
+        sessions = Sessions(3, models.services)
+        await send(sessions, 1, start=True, models="a,steady")
+        before = len(models.calls)
+        routed = await send(sessions, 1)
+        assert len(models.calls) == before + 1
+        return [part.origin.route for part in routed.answers]
+
+    assert asyncio.run(scenario()) == ["a", "steady"]
+
+
 def test_a_new_session_under_a_failed_ones_id_starts_after_that_has_ended():
     async def scenario():
         models = Models()
