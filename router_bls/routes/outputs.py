@@ -161,13 +161,16 @@ class Outputs:
         if is_single and wanted.own:
             tensors = self._under("", layers[0], wanted)
         prefixes: dict[str, list[str]] = defaultdict(list)
+        failed = set(routed.plan.names).difference(layer.route for layer in layers)
         if wanted.prefixed and (self._defaults or not (is_single and wanted.everything)):
-            for layer, prefix in self._prefixes(layers, wanted, is_single=is_single):
+            for layer, prefix in self._prefixes(layers, wanted, failed, is_single=is_single):
                 tensors.update(self._under(prefix, layer, wanted))
                 prefixes[layer.route].append(prefix)
         if not (tensors or wanted.answers):
-            models = ", ".join(dict.fromkeys(repr(part.model) for part in routed.answers))
             asked = min(wanted.own | wanted.prefixed)
+            if route := next((name for name in failed if asked.startswith(f"{name}.")), None):
+                raise RouterError(f"output {asked!r} is of route {route!r}, which failed")
+            models = ", ".join(dict.fromkeys(repr(part.model) for part in routed.answers))
             raise BadInput(f"output {asked!r} is of a model that did not answer ({models} did)")
         for name in sorted((wanted.prefixed & self._defaults.keys()) - tensors.keys()):
             tensors[name] = np.full_like(self._blank(name, routed.rows), self._defaults[name])
@@ -190,9 +193,12 @@ class Outputs:
         return {name: layer.tensor(output) for name, output in names.items() if name in asked}
 
     def _prefixes(
-        self, layers: Sequence[Layer], wanted: Wanted, *, is_single: bool
+        self, layers: Sequence[Layer], wanted: Wanted, failed: set[str], *, is_single: bool
     ) -> list[tuple[Layer, str]]:
-        """Each layer takes the first of its names that the config declares and that is free."""
+        """Each layer takes the first of its names that the config declares and that is free.
+
+        The name of a chosen route that has `failed` is not, though a model may be called the same.
+        """
 
         def route(layer: Layer) -> list[str]:
             alone = sum(other.route == layer.route for other in layers) == 1
@@ -217,7 +223,7 @@ class Outputs:
             for prefix in names_for(layer):
                 is_asked = any(prefixed(prefix, output) in asked for output in layer.outputs)
                 is_open = layer not in found and (is_asked or not must_be_asked)
-                if is_open and self._is_free(prefix, layer, found):
+                if is_open and prefix not in failed and self._is_free(prefix, layer, found):
                     found[layer] = prefix
         for layer in layers:
             if layer not in found and not wanted.answers:

@@ -121,6 +121,16 @@ def test_a_route_with_a_prefix_of_its_own_still_answers_under_the_one_that_is_as
         outputs_for("abc", models="c", wanted=["a.Y", "b.Y"], fill="0")
 
 
+def test_the_outputs_of_a_route_that_failed_never_hold_anothers_answer():
+    table, models = table_of(a={"model": "b"}, old=A1), Models()
+    models.fail("b")
+    options = {"table": table, "behind": models, "models": "a,old", "need": 1}
+    with pytest.raises(RouterError, match=r"'a\.BY' is of route 'a', which failed"):
+        outputs_for(["a", "old"], wanted=["a.BY"], **options)
+    found = outputs_for(["a"], **options)
+    assert (found["BY"], "a.BY" in found) == ([b"a:1"], False)
+
+
 def test_alone_such_a_model_answers_under_its_own_names():
     assert outputs_for("ab", 5, models="c")["Y"] == [5]
 
