@@ -12,6 +12,7 @@ down the page, it is turned and has a second pass.
 """
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -75,12 +76,16 @@ class Document:
         best = first = await self._pass(PageChoice(number, 0))
         flipped_sureness, trials = await self._upside_down(first.doubtful_lines, number)
         calls = first.reading.routing.calls + trials
+        is_untried = bool(trials) and all(call.status != "ok" for call in trials)
         if turns := first.legibility.quarter_turns(flipped_sureness):
             turned = await self._pass(PageChoice(number, turns))
             calls += turned.reading.routing.calls
             if first.legibility.yields_to(turned.legibility) and turned.reading.text:
                 best = turned
-        best.reading.routing = best.reading.routing.model_copy(update={"calls": calls})
+        routing = best.reading.routing
+        best.reading.routing = routing.model_copy(
+            update={"calls": calls, "partial": routing.partial or is_untried}
+        )
         return best
 
     async def _pass(self, choice: PageChoice) -> _Pass:
@@ -103,11 +108,22 @@ class Document:
             "CROP": bytes_tensor(*(line[::-1, ::-1].tobytes() for line in lines)).reshape(-1, 1),
             "WIDTH": np.full((len(lines), 1), lines.shape[2], np.int32),
         }
-        request = replace(self.request, tensors=inputs)
+        request, started = replace(self.request, tensors=inputs), time.monotonic()
         try:
             outputs = await self.pipeline.read_lines(request, self.plan)
-        except RouterError:
-            return 0, []  # the page has been read, and a guess at a better way must not undo that
+        except RouterError as error:  # the page has been read, and this must not undo that
+            failed = Call(
+                page=page,
+                route=",".join(self.plan.names),
+                model=self.pipeline.router,
+                version="latest",
+                rows=len(lines),
+                status=error.status,
+                error=str(error),
+                start_ms=round(1000 * (started - request.context.began), 1),
+                ms=round(1000 * (time.monotonic() - started), 1),
+            )
+            return 0, [failed]
         best = [
             max(answer.output("CONFIDENCE").item(index) for answer, index in answers)
             for answers in unpack(outputs["ANSWERS"]).by_row().values()

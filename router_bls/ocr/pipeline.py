@@ -28,6 +28,7 @@ class Pipeline:
         self._capacity = dispatcher.limit.capacity
         self._page = _target(page_model, "RESULT", "PAGES", "VERDICT", "DOUBTFUL")
         self._router = _target(router, "ANSWERS", "REPORT")
+        self.router = router
         self.instances = 1
         """The most that any stage or recogniser has."""
 

@@ -43,6 +43,8 @@ class Stages:
 
     async def infer(self, target, request):
         await asyncio.sleep(0)
+        if target.model == "router" and "router" in self.bad:
+            raise Unavailable("no room")
         if target.model == "router":
             sure = Answers((Answer("a", "1", np.arange(1), {"CONFIDENCE": np.ones(1)}),))
             report = {"revision": "r", "partial": False, "calls": [CALL]}
@@ -83,6 +85,15 @@ def test_pages_come_in_order_and_only_a_badly_read_one_is_read_again():
     assert reading.text.split() == ["1/0", "2/0", "3/2", "4/0", "5/0"]
     assert [call.page for call in reading.routing.calls] == [1, 2, 3, 3, 3, 4, 5]
     assert len(stages.passes) == 6
+
+
+def test_a_page_that_could_not_be_tried_upside_down_is_marked_partial_with_the_cause():
+    reading = run(Stages(pages=2, upside_down={2}, bad={"router"}).read)
+    assert reading.text.split() == ["1/0", "2/0"]
+    assert reading.routing.partial
+    tried = reading.routing.calls[-1]
+    assert (tried.page, tried.status, tried.error) == (2, "unavailable", "no room")
+    assert not run(Stages(bad={"router"}).read).routing.partial
 
 
 def test_a_page_that_fails_is_named_and_stops_the_rest():
