@@ -1,24 +1,23 @@
 """Fusion for classifiers, as the model after a router."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from router_bls.backend.class_scores import RULES, Rule, Scores, scores_of, top
+from router_bls.backend.label_files import LabelFiles
 from router_bls.backend.stage import Stage
+from router_bls.backend.ticker import Ticker
 from router_bls.protocol.answers import Answer
 from router_bls.protocol.errors import RouterError
 from router_bls.protocol.packing import unpack
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_tensor, softmax
-from router_bls.triton.repository import CONFIG
-from router_bls.triton.workers import Workers, started_at
 
 _TOP_K = 5
+_LOOK_SECONDS = 1
 
 
 class FuseClasses(Stage):
@@ -39,16 +38,18 @@ class FuseClasses(Stage):
         self._output = self.instance.setting("scores")
         self._logits = self.instance.setting("logits") == "true"
         self._known: dict[str, tuple[int, Sequence[str] | None]] = {}
-        self._workers = Workers(os.getppid())
+        self._files = LabelFiles(self.instance.repository, self._output)
+        self._files.look()
+        self._ticker = Ticker(_LOOK_SECONDS, self._files.look)
 
     def labels(self, model: str) -> Sequence[str] | None:
         """A model's class names, from its `label_filename`. With none, they are numbers.
 
         It is asked again when the model has been loaded with another config or label file.
         """
-        if path := self._label_file(model):
-            return list(map(str.strip, path.read_text("utf-8-sig").rstrip().split("\n")))
-        return None
+        if (text := self._files.of(model).text) is None:
+            return None
+        return list(map(str.strip, text.rstrip().split("\n")))
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         """Fuse each row by the request's `fusion`, `top_k` and `threshold`."""
@@ -68,28 +69,14 @@ class FuseClasses(Stage):
         result = {"rows": rows, "routing": json.loads(inputs["REPORT"].item())}
         return {"RESULT": bytes_tensor(json.dumps(result, ensure_ascii=False).encode())}
 
-    def _label_file(self, model: str) -> Path | None:
-        repository = self.instance.repository
-        config = repository.config(model)
-        for output in config.proto.output if config else ():
-            if output.name == self._output and output.label_filename:
-                return Path(repository.folder, model, output.label_filename)
-        return None
+    def finalize(self) -> None:
+        """Called by Triton."""
+        self._ticker.stop()
 
     def _refresh_labels(self, model: str) -> None:
-        """Read them again after a change, unless the model cannot have been loaded since."""
-        folder = self.instance.repository.folder / model
-        paths = (folder / CONFIG, self._label_file(model))
-        changed = max(
-            (path.stat().st_ctime_ns for path in paths if path and path.exists()), default=0
-        )
-        if model in self._known:
-            if self._known[model][0] == changed:
-                return
-            starts = [started_at(each) for each in self._workers.alive() if each.model == model]
-            if starts and max(starts) < changed / 1e9:
-                return
-        self._known[model] = changed, self.labels(model)
+        changed = self._files.of(model).changed_ns
+        if model not in self._known or self._known[model][0] != changed:
+            self._known[model] = changed, self.labels(model)
 
     def _opinions(self, answer: Answer, index: int) -> list[Scores]:
         """One for each vector of scores: a non-batching model may give several in a row."""

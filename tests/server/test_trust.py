@@ -183,11 +183,17 @@ def test_the_fuser_takes_new_labels_when_their_model_is_reloaded_and_not_before(
         result = server.infer("animal_pipeline", {"X": X}).as_numpy("RESULT")[0]
         return json.loads(result)["rows"][0]["labels"][0]["label"]
 
-    assert best() == "cat"
-    (server.routes.with_name("pets") / "labels.txt").write_text("lion\nwolf\n")
+    labels = server.routes.with_name("pets") / "labels.txt"
+    labels.write_text("lion\nwolf\n")
     assert best() == "cat"
     server.grpc.load_model("pets")
     assert best() == "lion"
+
+    labels.write_text("hare\nmole\n")
+    server.grpc.load_model("pets")
+    time.sleep(3)  # with no request to show the fuser these
+    labels.write_text("half\nwritten\n")
+    assert best() == "hare"
 
 
 def test_the_series_of_a_removed_arm_go_and_the_others_keep_their_counts(server, client):
