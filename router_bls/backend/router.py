@@ -27,9 +27,10 @@ from router_bls.routes.log.writer import RequestLog
 from router_bls.routes.merging import CHOICE
 from router_bls.routes.meter import Series
 from router_bls.routes.outputs import Outputs
+from router_bls.routes.plan import Plan, Routed
 from router_bls.routes.renaming import Renaming
 from router_bls.routes.series import CurrentSeries
-from router_bls.routes.sessions import Sessions
+from router_bls.routes.sessions import Reply, Sessions
 from router_bls.routes.table import Table
 from router_bls.triton.command_line import is_tracing
 from router_bls.triton.repository import ADOPTED, ROUTES_FROM
@@ -94,17 +95,21 @@ class Router(Deferred):
         asked = self._outputs.wanted(wanted)
         if asked.report:
             record.calls = []
-        if request.emit:
-            request.emit = self._outputs.stream(
-                request.emit, table.plan(request.parameters), record, asked
-            )
-        if request.chunk:  # the router's own sequence batcher bounds these
-            routed = await self._sessions.run(request, request.chunk, table, record, asked.needs)
-        else:
-            plan = table.plan(request.parameters)
-            with self._admission.of(plan.models, size_of(request.tensors)):
-                routed = await plan.run(request, self._services, record, asked.needs)
-        return None if request.emit else self._outputs.of(routed, asked)
+
+        def begin(plan: Plan) -> None:
+            if request.emit:
+                request.emit = self._outputs.stream(request.emit, plan, record, asked)
+
+        def finish(routed: Routed) -> Tensors | None:
+            return None if request.emit else self._outputs.of(routed, asked)
+
+        if chunk := request.chunk:  # the router's own sequence batcher bounds these
+            reply = Reply(begin, finish)
+            return await self._sessions.run(request, chunk, table, record, asked.needs, reply)
+        begin(plan := table.plan(request.parameters))
+        with self._admission.of(plan.models, size_of(request.tensors)):
+            routed = await plan.run(request, self._services, record, asked.needs)
+        return finish(routed)
 
     def refused(self, chunk: Chunk, error: RouterError) -> None:
         """Fail the chunk's session."""

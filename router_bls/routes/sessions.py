@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 from router_bls.protocol.answers import Answers, Origin
 from router_bls.protocol.context import Context
@@ -22,6 +23,16 @@ from router_bls.routes.table import Table
 from router_bls.routes.target import Target
 
 _MAX_ENDINGS = 16  # in flight to one model
+
+Result = TypeVar("Result")
+
+
+@dataclass(slots=True)
+class Reply(Generic[Result]):
+    """The work on a chunk's outputs. If that fails, the chunk has failed, and so its session."""
+
+    begin: Callable[[Plan], None]
+    finish: Callable[[Routed], Result]
 
 
 @dataclass
@@ -56,27 +67,36 @@ class Sessions:
         return len(self._open)
 
     async def run(
-        self, request: Request, chunk: Chunk, table: Table, record: Record, needs: Needs
-    ) -> Routed:
+        self,
+        request: Request,
+        chunk: Chunk,
+        table: Table,
+        record: Record,
+        needs: Needs,
+        reply: Reply[Result],
+    ) -> Result:
         session, answered = self._session_of(chunk), asyncio.get_running_loop().create_future()
         earlier, session.latest_chunk = session.latest_chunk, answered
-        reached_models = False
+        is_with_models = False
         try:
             if earlier:
                 await _in_time(earlier, request)
             request.count_rows()
-            reached_models = True
             if chunk.start:
-                return await self._start(session, request, chunk, table, record, needs)
+                reply.begin(plan := table.plan(request.parameters))
+                return reply.finish(await self._start(session, request, chunk, plan, record, needs))
             if session.failure or not session.plan:
                 raise NoSession(
                     f"the session failed earlier, so start a new one: {session.failure}"
                 )
             record.arms = session.arms
+            reply.begin(session.plan)
+            is_with_models = True
             routed = await session.plan.run(request, self._services, record, needs)
-            return _by_every_way(routed, session)
+            is_with_models = False
+            return reply.finish(_by_every_way(routed, session))
         except RouterError as error:
-            if chunk.end or not (reached_models and _leaves_no_gap(error, session)):
+            if chunk.end or not (is_with_models and _leaves_no_gap(error, session)):
                 self._fail(session, chunk, error)
             raise
         finally:
@@ -111,7 +131,7 @@ class Sessions:
         session: _Session,
         request: Request,
         chunk: Chunk,
-        table: Table,
+        plan: Plan,
         record: Record,
         needs: Needs,
     ) -> Routed:
@@ -120,9 +140,7 @@ class Sessions:
         blanks = {name: blank(t.shape, t.dtype) for name, t in request.tensors.items()}
         session.blank = Request(blanks, request.parameters, id=request.id)
         try:
-            routed = await table.plan(request.parameters).run(
-                request, self._services, record, needs
-            )
+            routed = await plan.run(request, self._services, record, needs)
         finally:
             session.holders = session.holders + [target for target, _ in record.started]
         entries = _answering(routed, record.started)

@@ -6,16 +6,17 @@ from router_bls.protocol.errors import BadInput, Late, NoSession, RouterError
 from router_bls.protocol.request import Chunk
 from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Record
-from router_bls.routes.sessions import Sessions
+from router_bls.routes.sessions import Reply, Sessions
 from tests.support.memory import Models, request_of, settle, table_of
 
 A, B = {"model": "a"}, {"model": "b"}
 TABLE = table_of(a=A, b=B, steady={"fallback": [A, B]})
 
 
-def send(sessions, session, *, start=False, end=False, **options):
+def send(sessions, session, *, start=False, end=False, begin=lambda plan: None, **options):
     chunk = Chunk(session, start, end)
-    return sessions.run(request_of(7, chunk=chunk, **options), chunk, TABLE, Record(), Needs())
+    request, reply = request_of(7, chunk=chunk, **options), Reply(begin, lambda routed: routed)
+    return sessions.run(request, chunk, TABLE, Record(), Needs(), reply)
 
 
 def ended(models):
@@ -133,6 +134,16 @@ def test_two_routes_to_one_model_both_answer_every_chunk_which_it_gets_once():
         return [part.origin.route for part in routed.answers]
 
     assert asyncio.run(scenario()) == ["a", "steady"]
+
+
+def test_a_later_chunks_stream_goes_by_the_sessions_routes_whatever_it_names():
+    async def scenario():
+        sessions, plans = Sessions(3, Models().services), []
+        await send(sessions, 1, start=True, models="b")
+        await send(sessions, 1, begin=plans.append, models="removed")
+        return [plan.names for plan in plans]
+
+    assert asyncio.run(scenario()) == [("b",)]
 
 
 def test_a_new_session_under_a_failed_ones_id_starts_after_that_has_ended():

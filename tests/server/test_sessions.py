@@ -208,6 +208,24 @@ def test_a_failed_first_chunk_that_was_waiting_for_a_slot_does_not_keep_it(serve
     assert [reply["seen"] for reply in firsts] == [[0], [100], [200], [300]]
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_chunk_whose_outputs_cannot_be_given_fails_its_session(server, is_first):
+    def send(session, output="STATE", **flags):
+        outputs, choice = (
+            [grpc.InferRequestedOutput(output)],
+            {"models": "left", "deadline_ms": 20_000},
+        )
+        server.infer("talk", chunk(1), choice, sequence_id=session, outputs=outputs, **flags)
+
+    for session in (f"{is_first}{n}" for n in range(5)):  # more than there are slots
+        if not is_first:
+            send(session, sequence_start=True)
+        with pytest.raises(grpc.InferenceServerException, match="did not answer"):
+            send(session, "right.STATE", sequence_start=is_first)
+        with pytest.raises(grpc.InferenceServerException, match="failed earlier"):
+            send(session)
+
+
 def test_a_session_with_two_models(client):
     with client.session("talk", models="left,right") as session:
         session.send(chunk(1))
