@@ -46,4 +46,5 @@ class Catalogue:
             info,
             idle_seconds=max(step.idle_microseconds for step in steps) / 1e6,
             obeys_timeout=any(step.obeys_timeout for step in steps),
+            streams=any(step.proto.model_transaction_policy.decoupled for step in steps),
         )

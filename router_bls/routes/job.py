@@ -12,7 +12,7 @@ from router_bls.protocol.errors import RouterError
 from router_bls.protocol.report import Call
 from router_bls.protocol.request import Request
 from router_bls.protocol.streams import Tap
-from router_bls.protocol.tensors import Array, Tensors
+from router_bls.protocol.tensors import Array, Tensors, as_one_row
 from router_bls.routes.background import Background
 from router_bls.routes.dispatch import Dispatcher, Outbound
 from router_bls.routes.guards.concurrency import Claim
@@ -96,7 +96,7 @@ class Job:
             span = tracer.start(request.context.trace, target, self.origin, len(self.rows))
             request.trace = span.traceparent
         if emit := self.request.emit:
-            request.tap = Tap(partial(self._pass_on, emit, target, started))
+            request.tap = Tap(partial(self._pass_on, emit, target, info, started))
         try:
             outputs = await self._send(target, info, request)
             status = "ok"
@@ -143,7 +143,9 @@ class Job:
             target,
             request,
             Claim(models, max_in_flight),
-            None if request.tap else partial(check_answer, rows, target, info, self.needs),
+            partial(self._check_end, request.tap, target, info)
+            if request.tap
+            else partial(check_answer, rows, target, info, self.needs),
             may_wait=not is_shadow,
             obeys_breaker=self.has_alternative or target.breaker is not None,
         )
@@ -152,12 +154,30 @@ class Job:
         return self.services.dispatcher.send(outbound)
 
     def _pass_on(
-        self, emit: Callable[[Tensors], None], target: Target, started: float, outputs: Tensors
+        self,
+        emit: Callable[[Tensors], None],
+        target: Target,
+        info: ModelInfo,
+        started: float,
+        outputs: Tensors,
     ) -> None:
-        check_finite(outputs, target.finite)
+        self._check_response(target, info, outputs)
         if self.record.streaming is None:
             self.record.streaming = self._entry(target, "streaming", None, started)
         emit(outputs)
+
+    def _check_end(self, tap: Tap, target: Target, info: ModelInfo, nothing: Tensors) -> None:
+        if not (tap.has_poured or tap.is_closed):
+            self._check_response(target, info, nothing)
+
+    def _check_response(self, target: Target, info: ModelInfo, outputs: Tensors) -> None:
+        """A decoupled model may send any part of an answer. Another's one response is all of it."""
+        if info.streams or not info.outputs:
+            check_finite(outputs, target.finite)
+        elif info.max_rows:
+            check_answer(len(self.rows), target, info, self.needs, outputs)
+        else:  # whose first dimension need not be the rows
+            check_answer(1, target, info, self.needs, as_one_row(outputs))
 
     def _account(self, target: Target, status: str, cause: str | None, started: float) -> None:
         seconds, rows = time.monotonic() - started, len(self.rows)

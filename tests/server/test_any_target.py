@@ -58,6 +58,12 @@ def all_of(tmp_path_factory):
     for name in ("left", "right"):
         add_streamer(models, name)
     toys.new(models, "chat", "left,right")
+    toys.new(models, "once", "a,b")
+    with (models / "once" / "config.pbtxt").open("a") as config:
+        config.write("model_transaction_policy { decoupled: true }\n")
+    (models / "once.routes.yaml").write_text(
+        routes(a="{model: a}", steady="{fallback: [a, {model: b}]}")
+    )
 
     authority = trustme.CA()
     authority.cert_pem.write_to_path(guarded / "ca.pem")
@@ -169,6 +175,15 @@ def test_a_fallback_acts_before_a_streams_first_response_and_never_after(near, f
         assert next(responses)["BY"].item() == b"left"
         with pytest.raises(InferenceServerException, match="model 'left'"):
             next(responses)
+
+
+@pytest.mark.parametrize("fault", ["few", "many", "none"])
+def test_a_streaming_router_checks_the_answer_of_a_model_that_is_not_decoupled(near, fault):
+    with making(near, "a", "spoil", fault):
+        with streaming(near, "once", {"X": X[:2]}, models="steady") as responses:
+            assert [each["BY"].ravel().tolist() for each in responses] == [[b"b:1"] * 2]
+        with pytest.raises(InferenceServerException, match=r"model 'a'.*'Y'"):
+            streamed(near, "once", {"X": X[:2]}, models="a")
 
 
 def test_a_streams_time_out_counts_from_its_latest_response(near):
