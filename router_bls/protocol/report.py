@@ -39,7 +39,7 @@ class Routing(BaseModel, frozen=True):
     revision: str
     """The first eight hex digits of the SHA-256 of the routes file that was in use."""
     partial: bool
-    """Whether a model failed and a `need` let that pass."""
+    """Whether a model failed and a `need` let that pass, or a page could not be tried turned."""
     arms: dict[str, str] = {}
     """Each split that the request met, with the arm that it took."""
     outputs: dict[str, list[str]] = {}
