@@ -51,7 +51,8 @@ class Plan:
             or (isinstance(route, All) and spare_of(route.routes, route.need))
             for route in routes
         )
-        return frozenset((route.id, is_tolerant) for route in routes if isinstance(route, Model))
+        leaves = (route for route in routes if isinstance(route, Model))
+        return frozenset((leaf.id, leaf.version, is_tolerant) for leaf in leaves)
 
     async def run(
         self, request: Request, services: Services, record: Record, needs: Needs

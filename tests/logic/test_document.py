@@ -21,7 +21,9 @@ from router_bls.protocol.tensors import bytes_tensor
 from router_bls.routes.dispatch import Dispatcher
 from tests.support.memory import settle, table_of
 
-TABLE = table_of(**{name: {"model": name} for name in ("a", "b", "stuck")})
+TABLE = table_of(
+    **{name: {"model": name} for name in ("a", "b", "stuck")}, stuck_2={"model": "a", "version": 2}
+)
 CALL = {
     "route": "a",
     "model": "a",
@@ -125,6 +127,19 @@ def test_pages_that_wait_for_a_stuck_model_leave_room_for_others(pixels):
         await settle()
         assert len(stages.passes) <= 4 * 6
         assert (await stages.read("a", pixels=16_000_000)).text == "1/0"
+        assert not any(each.done() for each in stuck)
+
+    run(scenario)
+
+
+def test_pages_that_wait_for_a_stuck_version_leave_room_for_another_version():
+    async def scenario():
+        stages = Stages()
+        stuck = [stages.read("stuck_2") for _ in range(20)]
+        await settle()
+        other = stages.read("a")
+        await settle()
+        assert other.result().text == "1/0"
         assert not any(each.done() for each in stuck)
 
     run(scenario)
