@@ -29,6 +29,7 @@ TENSORS = toys.declare("input", X="INT32 1") + toys.declare(
     "output", P='FP32 2 label_filename: "text/labels.txt"'
 )
 ONNX = f'platform: "onnxruntime_onnx"\nmax_batch_size: 4\n{TENSORS}dynamic_batching {{ }}\n'
+VARYING = ONNX + toys.declare("output", IDS="INT32 -1")
 NAMED = f'name: "clf"\n{ONNX}'
 KILLED = """
 import os, sys
@@ -152,6 +153,9 @@ def test_a_config_is_edited_as_it_was_written(models):
     ("config", "merges"),
     [
         (ONNX, True),
+        (VARYING, True),
+        (VARYING.replace('platform: "onnxruntime_onnx"', 'backend: "python"'), False),
+        (ONNX + 'batch_input { kind: BATCH_ELEMENT_COUNT source_input: "X" }', False),
         (ONNX + "model_transaction_policy { decoupled: true }", False),
         (ONNX + "response_cache { enable: true }", False),
         (ONNX.replace("dynamic_batching", "sequence_batching"), False),
@@ -188,12 +192,18 @@ def test_an_ensemble_streams_if_one_of_its_steps_does(models):
     assert config_of(models, "clf").model_transaction_policy.decoupled
 
 
+def test_the_owner_of_a_python_model_is_told_that_rows_are_merged(models):
+    toys.add_toy(models, "toy")
+    assert any("as one request" in each for each in adopt("toy", Repository(models), None).warnings)
+
+
 def test_the_command_warns_and_says_what_to_load(models):
     batching = "dynamic_batching { priority_levels: 2 default_priority_level: 2 }"
     path = 'parameters { key: "engine" value { string_value: "/srv/models/clf/1" } }'
     write_model(models / "clf", ONNX.replace("dynamic_batching { }", batching) + path)
     done = run("adopt", "clf/", "--model-repository", models)
     assert done.returncode == 0, done.stderr
+    assert "as one request" not in done.stderr
     for words in ("have level 2", "'/srv/models/clf/1'", "`routing_key`", "response parameters"):
         assert words in done.stderr
     loads = [line.partition("/models/")[2] for line in done.stdout.splitlines()[-2:]]

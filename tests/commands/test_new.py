@@ -126,6 +126,7 @@ def test_merging_is_turned_on_only_where_it_is_safe_and_starves_no_batch(tmp_pat
         "plain": batching + declare("input", X="FP32 -1"),
         "ragged": batching + declare("input", X="FP32 -1 allow_ragged_batch: true"),
         "cached": batching + "response_cache { enable: true }" + declare("input", X="FP32 -1"),
+        "padding": batching + declare("input", X="FP32 -1") + declare("output", IDS="INT32 -1"),
         "unbatched": "max_batch_size: 16\n" + declare("input", X="FP32 -1"),
     }
     for name, config in configs.items():

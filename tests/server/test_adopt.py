@@ -256,11 +256,16 @@ def test_concurrent_callers_get_their_own_rows_and_their_own_errors(server):
         return got.as_numpy("P")[0, 0], got.as_numpy("SEEN").item().decode()
 
     values = [value % 9 - 1 for value in range(200)]
+    written = server.routes.read_text()
+    assert "merge" not in written  # since ECHO's size varies
+    server.set_routes(f"{written}    merge: true\n")
     with ThreadPoolExecutor(50) as pool:
-        assert list(pool.map(call, values)) == [
-            (2 * value + 6, f'{{"models": "m{value % 2}"}}') if value >= 0 else "X is negative"
-            for value in values
-        ]
+        got = list(pool.map(call, values))
+    server.set_routes(written)
+    assert got == [
+        (2 * value + 6, f'{{"models": "m{value % 2}"}}') if value >= 0 else "X is negative"
+        for value in values
+    ]
 
 
 def test_a_session_waits_for_a_slot_only_for_its_timeout(server):

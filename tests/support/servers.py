@@ -54,6 +54,8 @@ def post(address, path, body, content_type="application/json", **headers):
         connection.request("POST", path, body, {"Content-Type": content_type, **headers})
         reply = connection.getresponse()
         return reply.status, reply.read()
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

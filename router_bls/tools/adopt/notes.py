@@ -69,6 +69,11 @@ def _of_any(moved: str, views: Sequence[View]) -> Iterator[str]:
             f"Concurrent requests share calls, so {moved!r} will not see a request's id, its "
             "`routing_key` or a split's `key`. If it needs them, take `merge` out of the routes."
         )
+        if views[0].target.is_python:
+            yield (
+                f"{moved!r} will get several callers' rows as one request. If a row's answer "
+                "depends on the other rows of its request, take `merge` out of the routes."
+            )
     yield (
         "A call from a router (BLS) cannot carry everything. A cancel does not stop a call that "
         "has been sent, response parameters are lost, and a parameter that is a float arrives as "

@@ -85,7 +85,24 @@ class Target:
         proto = self.config.proto
         batches = proto.max_batch_size > 1 and proto.HasField("dynamic_batching")
         is_router = REPORT in self.config.outputs or self.name in self.repository.routers()
-        return batches and not (self.streams or proto.response_cache.enable or is_router)
+        is_unfit = self.streams or proto.response_cache.enable or is_router
+        return batches and not (is_unfit or self._may_size_by_request)
+
+    @property
+    def is_python(self) -> bool:
+        folder = self.repository.folder / self.name
+        return self.config.proto.backend == "python" or any(folder.glob("*/model.py"))
+
+    @property
+    def _may_size_by_request(self) -> bool:
+        """Whether a row's answer could take its size from the other rows of its request.
+
+        A Python model gets a batch's requests apart, and a tokeniser, say, pads each to its own
+        longest row. A `batch_input` counts the elements of each request.
+        """
+        proto = self.config.proto
+        varies = any(-1 in output.dims for output in proto.output)
+        return bool(proto.batch_input) or (varies and self.is_python)
 
     def labels(self, output: Tensor) -> bytes:
         return labels_of(self.repository, self.name, output)
