@@ -5,15 +5,16 @@ the model's outputs, so no name there is a prefix or a report.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from router_bls.protocol.answers import Answer
 from router_bls.protocol.context import LONGEST_DEADLINE_MS
 from router_bls.protocol.errors import BadInput, RouterError, listed
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.streams import Emit
-from router_bls.protocol.tensors import Tensors, from_one_row
+from router_bls.protocol.tensors import Tensors, from_one_row, numpy_type
 from router_bls.routes.file.adopted import check_adopted
 from router_bls.routes.file.document import RoutesError
 from router_bls.routes.file.live import LiveRoutes
@@ -21,6 +22,8 @@ from router_bls.routes.file.load import TargetCheck, load_with_lines
 from router_bls.routes.file.router import no_loop
 from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Record
+from router_bls.routes.kinds.cascade import Cascade
+from router_bls.routes.kinds.model import Model
 from router_bls.routes.layers import layers_of
 from router_bls.routes.outputs import Wanted
 from router_bls.routes.plan import Plan, Routed
@@ -64,7 +67,7 @@ class AdoptedOutputs:
     """As `Outputs`, for a router that gives one answer, as it came."""
 
     def __init__(self, config: Mapping[str, Any], model: str, *, single_row: bool) -> None:
-        self._declared = frozenset(output["name"] for output in config["output"])
+        self._types = {each["name"]: numpy_type(each["data_type"]) for each in config["output"]}
         self._model = model
         self._single_row = single_row
         self.wanted = lru_cache(256)(self._wanted)
@@ -73,6 +76,9 @@ class AdoptedOutputs:
         """The outputs for a request that has been routed."""
         if not (parts := routed.answers.parts):
             raise BadInput("the request has no rows")
+        for part in parts:
+            if part.model != self._model:
+                self._check_stand_in(part, routed.plan, wanted)
         if len(parts) == 1:
             outputs = self._chosen(parts[0].outputs, wanted)
         else:
@@ -96,8 +102,23 @@ class AdoptedOutputs:
 
         return pass_on
 
+    def _check_stand_in(self, part: Answer, plan: Plan, wanted: Wanted) -> None:
+        """Triton holds no response to the config, and callers count on the moved model's."""
+        for name in wanted.own:
+            if (tensor := part.outputs.get(name)) is None:
+                if name not in _dispensable(plan):
+                    raise RouterError(
+                        f"model {part.model!r} stands in for {self._model!r} without giving "
+                        f"{name!r}"
+                    )
+            elif tensor.dtype != self._types[name]:
+                raise RouterError(
+                    f"model {part.model!r} gave {name!r} as {tensor.dtype}, "
+                    f"and callers read it as {self._types[name]}"
+                )
+
     def _wanted(self, names: frozenset[str]) -> Wanted:
-        everything = names >= self._declared
+        everything = names >= self._types.keys()
         needs = Needs() if everything else Needs(names, frozenset())
         needs = needs._replace(trusted=self._model)
         return Wanted(everything, False, False, names, frozenset(), needs)
@@ -105,6 +126,15 @@ class AdoptedOutputs:
     @staticmethod
     def _chosen(outputs: Tensors, wanted: Wanted) -> Tensors:
         return {name: tensor for name, tensor in outputs.items() if name in wanted.own}
+
+
+def _dispensable(plan: Plan) -> Iterator[str]:
+    """The outputs that, as the routes say, not every model has to give."""
+    for route in (each for entry in plan.entries for each in entry.route.walk(shadows=False)):
+        if isinstance(route, Model):
+            yield from route.optional_outputs
+        elif isinstance(route, Cascade):
+            yield route.confidence
 
 
 class _DefaultOnly(Table):

@@ -8,7 +8,8 @@ from router_bls.protocol.errors import RouterError
 from router_bls.routes.adopted import AdoptedOutputs
 from tests.support.memory import Models, table_of
 
-NAMES = ("Y", "CONFIDENCE", "BY")
+TYPES = {"Y": "TYPE_INT64", "CONFIDENCE": "TYPE_FP64", "BY": "TYPE_STRING"}
+NAMES = tuple(TYPES)
 CASCADE = {"cascade": [{"model": "moved"}, {"model": "other"}], "below": 0.5}
 
 
@@ -17,7 +18,7 @@ def without(name):
 
 
 def answer(models, route, *values, names=NAMES):
-    config = {"output": [{"name": name} for name in NAMES]}
+    config = {"output": [{"name": name, "data_type": kind} for name, kind in TYPES.items()]}
     outputs = AdoptedOutputs(config, "moved", single_row=False)
     wanted = outputs.wanted(frozenset(names))
     routed = asyncio.run(models.route(table_of(live=route), *values, needs=wanted.needs))
@@ -46,3 +47,23 @@ def test_a_cascade_fails_without_its_confidence_or_without_some_rows_of_a_named_
     models.spoiled["moved"] = without(name)
     with pytest.raises(RouterError, match=f"gave no output '{name}'"):
         answer(models, CASCADE, 1, 9, names=["Y"])
+
+
+@pytest.mark.parametrize("values", [(1,), (1, 9)])
+def test_a_stand_in_may_lack_only_what_the_routes_let_callers_do_without(values):
+    def cascade(lacking, **first):
+        models = Models()
+        models.spoiled["other"] = without(lacking)
+        other = {"model": "other", "outputs": [name for name in NAMES if name != lacking]}
+        return answer(models, {**CASCADE, "cascade": [{"model": "moved", **first}, other]}, *values)
+
+    with pytest.raises(RouterError, match="'other' stands in for 'moved' without giving 'BY'"):
+        cascade("BY")
+    assert cascade("BY", optional_outputs="BY").keys() == {"Y", "CONFIDENCE"}
+    assert cascade("CONFIDENCE").keys() == {"Y", "BY"}
+
+
+def test_only_the_moved_model_may_give_another_datatype():
+    assert answer(Models(), {"model": "moved"}, 1.5)["Y"] == [1.5]
+    with pytest.raises(RouterError, match="gave 'Y' as float64, and callers read it as int64"):
+        answer(Models(), {"model": "other"}, 1.5)
