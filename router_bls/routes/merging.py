@@ -73,6 +73,7 @@ class Merger:
         # As text, since 1, 1.0 and True are equal, and a model can tell them apart.
         key = (
             id(outbound.target),
+            max_rows,  # which a reload may raise, past what an older queue could ever send
             outbound.obeys_breaker,
             request.outputs,
             request.context.via,

@@ -1,6 +1,7 @@
 """Rows of concurrent requests in one call."""
 
 import asyncio
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,5 +131,19 @@ def test_the_guards_hold_for_merged_calls():
             *(models.ask(table) for _ in range(5)), return_exceptions=True
         )
         assert (list(map(type, outcomes)), sizes(models)) == ([TimedOut] * 2 + [Busy] * 3, [2])
+
+    asyncio.run(scenario())
+
+
+def test_a_batch_size_that_grows_while_rows_wait_leaves_none_behind():
+    async def scenario():
+        models, table = Models(max_rows=2), table_of(r={**MERGING, "max_in_flight": 1})
+        release, asks = models.hold("a"), []
+        for max_rows, values in ((2, [1]), (2, [2]), (8, [3, 4, 5])):
+            models.info = replace(models.info, max_rows=max_rows)
+            asks.append(asyncio.create_task(models.ask(table, *values, seconds=10)))
+            await settle()
+        release.set()
+        assert list(map(values_of, await asyncio.gather(*asks))) == [[1], [2], [3, 4, 5]]
 
     asyncio.run(scenario())
