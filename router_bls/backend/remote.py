@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,10 @@ from router_bls.routes.target import Target
 from router_bls.triton.repository import Config
 
 _LOOK_SECONDS, _ASK_SECONDS = 1, 2
+_SILENT = "a server does not answer"
 
 
-class _Down(Unavailable):
+class _Declined(Unavailable):
     """This server cannot take the call, and another may."""
 
 
@@ -48,7 +49,9 @@ class _Servers:
 
     info: ModelInfo | None = None
     down: dict[str, str] = field(default_factory=dict)
-    """Addresses, each with the reason."""
+    """Addresses that gave no config when last asked, each with the reason."""
+    doubted: set[str] = field(default_factory=set)
+    """Those that have declined a call since. That may be one request's doing, so they stay in."""
     looked: float = -math.inf
     looks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
@@ -81,19 +84,23 @@ class RemoteTransport:
             await asyncio.wait(servers.looks.values(), return_when=asyncio.FIRST_COMPLETED)
 
     async def infer(self, target: Target, request: Request) -> Tensors:
-        servers, tried = self._of(target), set[str]()
+        servers, declined = self._of(target), dict[str, str]()
         urls = [home_of(request.chunk.session, target.url)] if request.chunk else target.url
-        while url := self._balancer.choose(urls, tried | servers.down.keys()):
-            tried.add(url)
+        while url := self._choose(urls, declined.keys() | servers.down.keys(), servers.doubted):
             try:
                 with self._balancer.calling(url):
                     return await self._call(target, url, request)
-            except _Down as error:
-                servers.down[url] = str(error)
+            except _Declined as error:
+                declined[url] = str(error)
+                servers.doubted.add(url)
                 if request.tap and request.tap.has_poured:
                     raise Unavailable(f"its server was lost in mid-stream: {error}") from None
-        causes = dict.fromkeys(servers.down.get(url, "it was down") for url in urls)
+        causes = dict.fromkeys(declined.get(url) or servers.down[url] for url in urls)
         raise Unavailable(f"no server has it ready: {'; '.join(causes)}")
+
+    def _choose(self, urls: Sequence[str], left_out: set[str], doubted: set[str]) -> str | None:
+        choose = self._balancer.choose
+        return choose(urls, left_out | doubted) or choose(urls, left_out)
 
     def _of(self, target: Target) -> _Servers:
         return self._servers[target.id, target.version, target.token_variable, target.tls]
@@ -107,10 +114,11 @@ class RemoteTransport:
             )
             servers.info = replace(info_of(Config.of(reply.config)), servers=len(target.url))
             servers.down.pop(url, None)
+            servers.doubted.discard(url)
         except InferenceServerException as error:
             is_slow = _status(error) == "DEADLINE_EXCEEDED"
-            servers.down[url] = "a server does not answer" if is_slow else str(_explained(error))
-        except _Down as error:
+            servers.down[url] = _SILENT if is_slow else str(_explained(error, url))
+        except _Declined as error:
             servers.down[url] = str(error)
         finally:
             del servers.looks[url]
@@ -138,12 +146,12 @@ class RemoteTransport:
                 return {}
             return outputs_of(await client.infer(**arguments, headers=headers))
         except InferenceServerException as error:
-            raise _explained(error) from None
+            raise _explained(error, url) from None
 
     def _connect(self, target: Target, url: str) -> tuple[Any, dict[str, str]]:
         token = os.environ.get(target.token_variable) if target.token_variable else None
         if target.token_variable and not token:
-            raise _Down(f"the variable {target.token_variable} is not set")
+            raise _Declined(f"the variable {target.token_variable} is not set")
         tls = target.tls if isinstance(target.tls, bool) else Path(target.tls)
         address = Address(url, token, tls)
         try:
@@ -151,7 +159,7 @@ class RemoteTransport:
                 self._clients[address] = address.connect(aio)
             return self._clients[address], address.headers
         except SetupError:  # whose message may hold a path
-            raise _Down("its token or its file of certificates cannot be used") from None
+            raise _Declined("its token or its file of certificates cannot be used") from None
 
 
 async def _stream(client: Any, arguments: Mapping[str, Any], headers: object, tap: Tap) -> None:
@@ -175,18 +183,17 @@ def _status(error: InferenceServerException) -> str:
     return str(error.status()).removeprefix("StatusCode.")
 
 
-def _explained(error: InferenceServerException) -> RouterError:
-    """gRPC's own messages hold addresses, which are not a caller's business."""
+def _explained(error: InferenceServerException, url: str) -> RouterError:
+    """gRPC's own messages may hold addresses, which are not a caller's business."""
     status, message = _status(error), error.message()
-    if "is restricted" in message:
-        return _Down("a server needs a token, or another one")
+    if message.startswith("This protocol is restricted"):
+        return _Declined("a server needs a token, or another one")
     ours = from_message(message, BadInput if status == "INVALID_ARGUMENT" else RouterError)
     if isinstance(ours, NotLoaded):
-        return _Down("a server does not have it loaded")
-    if (
-        status in ("UNAVAILABLE", "CANCELLED")
-        and type(ours) is RouterError
-        and not is_tagged(message)
-    ):
-        return _Down("a server cannot be reached, or differs on TLS")
-    return ours
+        return _Declined("a server does not have it loaded")
+    is_plain = type(ours) is RouterError and not is_tagged(message)
+    if not (is_plain and status in ("UNAVAILABLE", "CANCELLED")):
+        return ours
+    if any(word in message for word in ("ipv4:", "ipv6:", url)):
+        return _Declined("a server cannot be reached, or differs on TLS")
+    return _Declined(str(ours))

@@ -26,6 +26,11 @@ class TritonPythonModel:
 
     def respond(self, request):
         x = pb_utils.get_input_tensor_by_name(request, "X").as_numpy()
+        if (x == -503).any():
+            error = pb_utils.TritonError(
+                "the store is restricted", pb_utils.TritonError.UNAVAILABLE
+            )
+            return pb_utils.InferenceResponse(error=error)
         if (x < 0).any():
             reason = "[bad_input] X is negative" if (x == -1).any() else "X is out of range"
             error = pb_utils.TritonError(reason, pb_utils.TritonError.INVALID_ARG)
