@@ -35,7 +35,7 @@ from router_bls.routes.model_info import ModelInfo, info_of
 from router_bls.routes.target import Target
 from router_bls.triton.repository import Config
 
-_LOOK_SECONDS, _ASK_SECONDS = 1, 2
+_LOOK_SECONDS, _ASK_SECONDS, _STILL_SILENT_SECONDS = 1, 2, 5
 _SILENT = "a server does not answer"
 
 
@@ -52,8 +52,14 @@ class _Servers:
     """Addresses that gave no config when last asked, each with the reason."""
     doubted: set[str] = field(default_factory=set)
     """Those that have declined a call since. That may be one request's doing, so they stay in."""
+    silent_until: dict[str, float] = field(default_factory=dict)
+    """For those that let the last question time out: until when nobody waits for the next."""
     looked: float = -math.inf
     looks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+    def promising_looks(self) -> list[asyncio.Task[None]]:
+        now = time.monotonic()
+        return [look for url, look in self.looks.items() if self.silent_until.get(url, 0) < now]
 
 
 class RemoteTransport:
@@ -80,13 +86,18 @@ class RemoteTransport:
         """Wait for the first config, and for news of servers that were all down when last seen."""
         self.describe(target)
         servers = self._of(target)
-        while servers.looks and (servers.info is None or servers.down.keys() >= set(target.url)):
-            await asyncio.wait(servers.looks.values(), return_when=asyncio.FIRST_COMPLETED)
+        while servers.info is None or servers.down.keys() >= set(target.url):
+            if not (looks := servers.promising_looks()):
+                return
+            await asyncio.wait(looks, return_when=asyncio.FIRST_COMPLETED)
 
     async def infer(self, target: Target, request: Request) -> Tensors:
         servers, declined = self._of(target), dict[str, str]()
         urls = [home_of(request.chunk.session, target.url)] if request.chunk else target.url
-        while url := self._choose(urls, declined.keys() | servers.down.keys(), servers.doubted):
+        # With no config, the rows were not divided to fit the model.
+        while servers.info and (
+            url := self._choose(urls, declined.keys() | servers.down.keys(), servers.doubted)
+        ):
             try:
                 with self._balancer.calling(url):
                     return await self._call(target, url, request)
@@ -95,7 +106,7 @@ class RemoteTransport:
                 servers.doubted.add(url)
                 if request.tap and request.tap.has_poured:
                     raise Unavailable(f"its server was lost in mid-stream: {error}") from None
-        causes = dict.fromkeys(declined.get(url) or servers.down[url] for url in urls)
+        causes = dict.fromkeys(declined.get(url) or servers.down.get(url, _SILENT) for url in urls)
         raise Unavailable(f"no server has it ready: {'; '.join(causes)}")
 
     def _choose(self, urls: Sequence[str], left_out: set[str], doubted: set[str]) -> str | None:
@@ -116,8 +127,11 @@ class RemoteTransport:
             servers.down.pop(url, None)
             servers.doubted.discard(url)
         except InferenceServerException as error:
-            is_slow = _status(error) == "DEADLINE_EXCEEDED"
-            servers.down[url] = _SILENT if is_slow else str(_explained(error, url))
+            if _status(error) == "DEADLINE_EXCEEDED":
+                servers.down[url] = _SILENT
+                servers.silent_until[url] = time.monotonic() + _STILL_SILENT_SECONDS
+            else:
+                servers.down[url] = str(_explained(error, url))
         except _Declined as error:
             servers.down[url] = str(error)
         finally:

@@ -195,7 +195,7 @@ def test_a_model_on_another_server_gets_its_rows_the_id_and_the_parameters(all_o
 def test_a_models_error_for_one_request_does_not_take_its_server_from_the_others(all_of, client):
     all_of.near.set_routes(routes(far=f"{{model: a, url: '{all_of.open.url}'}}"))
     for _ in range(3):
-        with pytest.raises(InferenceServerException, match="unavailable.*the store is restricted"):
+        with pytest.raises(InferenceServerException, match="the store is restricted"):
             all_of.near.infer("pick", {"X": X[:1] - 503}, {"models": "far"})
         assert client.infer("pick", {"X": X[1:2]}, models="far")["Y"].item() == 2
 

@@ -1,6 +1,7 @@
 """`model`: the leaf of every route."""
 
 import asyncio
+from contextlib import suppress
 
 from router_bls.protocol.answers import Answers
 from router_bls.protocol.errors import BadInput
@@ -19,7 +20,9 @@ class Model(Route, Target, frozen=True):
             return Answers()
         transport = job.services.dispatcher.transport
         if self.url:
-            await transport.discover(self)
+            seconds = min(self.max_wait_ms / 1000, job.request.context.time_left())
+            with suppress(asyncio.TimeoutError):  # the call then fails, and is counted as usual
+                await asyncio.wait_for(transport.discover(self), seconds)
         info = transport.describe(self)
         size = self.max_rows or info.max_rows or len(job.rows)
         if len(job.rows) <= size:
