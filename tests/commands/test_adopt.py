@@ -197,6 +197,15 @@ def test_the_owner_of_a_python_model_is_told_that_rows_are_merged(models):
     assert any("as one request" in each for each in adopt("toy", Repository(models), None).warnings)
 
 
+def test_a_router_that_would_merge_away_the_keys_is_named(models):
+    write_model(models / "clf")
+    toys.add_router(models, "merging", toys.routes(r="{model: clf, merge: true}"))
+    toys.add_router(models, "plain", toys.routes(r="{model: clf}"))
+    warnings = adopt("clf", Repository(models), None).warnings
+    [warning] = [each for each in warnings if "merges its calls" in each]
+    assert "merging.routes.yaml" in warning
+
+
 def test_the_command_warns_and_says_what_to_load(models):
     batching = "dynamic_batching { priority_levels: 2 default_priority_level: 2 }"
     path = 'parameters { key: "engine" value { string_value: "/srv/models/clf/1" } }'

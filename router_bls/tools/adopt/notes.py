@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from router_bls.protocol.errors import listed
+from router_bls.tools.adopt.callers import routes_to
 from router_bls.tools.adopt.model import View
 from router_bls.tools.adopt.router import may_merge
 from router_bls.triton.repository import ROUTES_VARIABLE
@@ -17,7 +18,12 @@ _LARGEST_SOURCE = 1 << 20
 def warnings_of(moved: str, views: Sequence[View], *, asked_server: bool) -> list[str]:
     """Those for this model, then those that hold for any."""
     own = (warning for view in views for warning in _of_config(view, asked_server=asked_server))
-    return [*dict.fromkeys(own), *_of_paths(moved, views), *_of_any(moved, views)]
+    return [
+        *dict.fromkeys(own),
+        *_of_paths(moved, views),
+        *_of_routers(views),
+        *_of_any(moved, views),
+    ]
 
 
 def _of_config(view: View, *, asked_server: bool) -> Iterator[str]:
@@ -59,6 +65,15 @@ def _of_paths(moved: str, views: Sequence[View]) -> Iterator[str]:
                     f"{Path(moved, file.relative_to(folder))} names {listed(map(repr, paths))}. If "
                     f"that is in the model's folder, change it to {moved!r} before you load it."
                 )
+
+
+def _of_routers(views: Sequence[View]) -> Iterator[str]:
+    name, repository = views[0].target.name, views[0].target.repository
+    for router in sorted({router for router, route in routes_to(name, repository) if route.merge}):
+        yield (
+            f"The router {router!r} merges its calls to {name!r}, which hides each request's key "
+            f"from a split here: take `merge` out of {repository.routes_file(router).name} for it."
+        )
 
 
 def _of_any(moved: str, views: Sequence[View]) -> Iterator[str]:

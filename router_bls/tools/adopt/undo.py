@@ -3,17 +3,14 @@
 import os
 import tarfile
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.configs import models_in, written
 from router_bls.routes.file.history import History
-from router_bls.routes.file.live import read_routes
-from router_bls.routes.file.load import load
 from router_bls.routes.file.versions import served_versions, versions_in
 from router_bls.tools.adopt.adopt import Outcome
+from router_bls.tools.adopt.callers import routes_to
 from router_bls.tools.adopt.config_text import ConfigText
 from router_bls.tools.adopt.links import relinked
 from router_bls.tools.adopt.moves import Moves, changing
@@ -76,11 +73,7 @@ def _require_unused(name: str, model: Path, repository: Repository) -> None:
     if not model.is_dir():
         raise SetupError(f"{model} is gone, so there is no model to put back as {name!r}.")
     users = [each for each, config in repository.configs().items() if model.name in config.calls]
-    for router in set(repository.routers()) - {name}:
-        with suppress(SetupError):
-            targets = models_in(written(load(read_routes(repository.routes_file(router)))))
-            if any(target.model == model.name and not target.url for target in targets):
-                users.append(router)
+    users += [router for router, _ in routes_to(model.name, repository) if router != name]
     if users:
         raise SetupError(
             f"{min(users)!r} calls {model.name!r}, and that name would go: "
