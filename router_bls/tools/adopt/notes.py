@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from router_bls.protocol.errors import listed
+from router_bls.tools.adopt.callers import routes_to
 from router_bls.tools.adopt.model import View
 from router_bls.tools.adopt.router import may_merge
 from router_bls.triton.repository import ROUTES_VARIABLE
@@ -17,7 +18,12 @@ _LARGEST_SOURCE = 1 << 20
 def warnings_of(moved: str, views: Sequence[View], *, asked_server: bool) -> list[str]:
     """Those for this model, then those that hold for any."""
     own = (warning for view in views for warning in _of_config(view, asked_server=asked_server))
-    return [*dict.fromkeys(own), *_of_paths(moved, views), *_of_any(moved, views)]
+    return [
+        *dict.fromkeys(own),
+        *_of_paths(moved, views),
+        *_of_routers(views),
+        *_of_any(moved, views),
+    ]
 
 
 def _of_config(view: View, *, asked_server: bool) -> Iterator[str]:
@@ -61,6 +67,15 @@ def _of_paths(moved: str, views: Sequence[View]) -> Iterator[str]:
                 )
 
 
+def _of_routers(views: Sequence[View]) -> Iterator[str]:
+    name, repository = views[0].target.name, views[0].target.repository
+    for router in sorted({router for router, route in routes_to(name, repository) if route.merge}):
+        yield (
+            f"The router {router!r} merges its calls to {name!r}, which hides each request's key "
+            f"from a split here: take `merge` out of {repository.routes_file(router).name} for it."
+        )
+
+
 def _of_any(moved: str, views: Sequence[View]) -> Iterator[str]:
     if os.environ.get(ROUTES_VARIABLE):
         yield f"{ROUTES_VARIABLE} is set: a server that has it too looks for the routes file there."
@@ -69,6 +84,11 @@ def _of_any(moved: str, views: Sequence[View]) -> Iterator[str]:
             f"Concurrent requests share calls, so {moved!r} will not see a request's id, its "
             "`routing_key` or a split's `key`. If it needs them, take `merge` out of the routes."
         )
+        if views[0].target.is_python:
+            yield (
+                f"{moved!r} will get several callers' rows as one request. If a row's answer "
+                "depends on the other rows of its request, take `merge` out of the routes."
+            )
     yield (
         "A call from a router (BLS) cannot carry everything. A cancel does not stop a call that "
         "has been sent, response parameters are lost, and a parameter that is a float arrives as "
