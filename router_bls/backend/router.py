@@ -184,4 +184,5 @@ class Router(Deferred):
                 self._services.dispatcher.breaker(target).state,
             )
             gauges[series] = max(gauges.get(series, 0), state)
+        gauges.update(self._series.tripped(self._services.dispatcher))
         return gauges

@@ -21,6 +21,8 @@ class Origin(NamedTuple):
     position: int = 0
     """Which of the route's answers to a row this is. Only an `all` gives several."""
     is_shadow: bool = False
+    via: str = ""
+    """Where each name on the way was used, since one route can be named in several places."""
 
     @property
     def role(self) -> str:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from router_bls.routes.meter import Meter
 from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import Target
 from router_bls.routes.tracing import Tracer
+
+if TYPE_CHECKING:
+    from router_bls.routes.kinds.model import Model
 
 
 class Services:
@@ -83,7 +87,7 @@ class Job:
     def keep(self, rows: Array) -> "Job":
         return replace(self, rows=rows)
 
-    async def call(self, target: Target, info: ModelInfo) -> Answers:
+    async def call(self, target: "Model", info: ModelInfo) -> Answers:
         """Send these rows to a model in one call, and account for it however it ends."""
         started, status, cause = time.monotonic(), "cancelled", None
         request, tracer, span = self.request.of_rows(self.rows), self.services.tracer, None
@@ -154,10 +158,10 @@ class Job:
             self.record.streaming = self._entry(target, "streaming", None, started)
         emit(outputs)
 
-    def _account(self, target: Target, status: str, cause: str | None, started: float) -> None:
+    def _account(self, target: "Model", status: str, cause: str | None, started: float) -> None:
         seconds, rows = time.monotonic() - started, len(self.rows)
         self.services.meter.called(
-            self.origin, target.model, target.version_name, status, rows, seconds
+            self.origin, target.name, target.model, target.version_name, status, rows, seconds
         )
         if self.record.calls is not None:
             self.record.calls.append(self._entry(target, status, cause, started))

@@ -21,6 +21,8 @@ COUNTERS = {
     "call_seconds_bucket": "Answered calls that took at most `le` seconds, waiting included",
     "call_seconds_sum": "Seconds that answered calls took",
     "call_seconds_count": "Answered calls",
+    "place_calls_total": "Calls from one place in a route's tree, by how they ended",
+    "place_seconds_total": "Seconds that the answered ones took",
     "escalated_rows_total": "Rows that a cascade passed on because this model was unsure",
     "shadow_rows_total": "Sampled rows, by whether the candidate agreed",
     "shadow_requests_total": "Compared requests, each divided between the outcomes as its rows are",
@@ -35,6 +37,7 @@ BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 1
 
 class _Called(NamedTuple):
     origin: Origin
+    leaf: str
     model: str
     version: str
     status: str
@@ -53,10 +56,18 @@ class Meter:
         self._add("requests_total", (("route", route), ("status", status)), 1)
 
     def called(
-        self, origin: Origin, model: str, version: str, status: str, rows: int, seconds: float
+        self,
+        origin: Origin,
+        leaf: str,
+        model: str,
+        version: str,
+        status: str,
+        rows: int,
+        seconds: float,
     ) -> None:
+        """`leaf` is the name of the route that made the call."""
         with self._lock:
-            self._calls[_Called(origin, model, version, status)].append((rows, seconds))
+            self._calls[_Called(origin, leaf, model, version, status)].append((rows, seconds))
 
     def took_arm(self, split: str, arm: str, status: str, seconds: float) -> None:
         with self._lock:
@@ -115,8 +126,11 @@ class Meter:
 
 def _of_calls(called: _Called, each: list[tuple[int, float]]) -> Iterator[tuple[Series, float]]:
     labels = _labels(called.origin, called.model, called.version)
+    place = place_labels(called.origin, called.leaf, called.model, called.version)
+    yield ("place_calls_total", (*place, ("status", called.status))), len(each)
     yield ("calls_total", labels), len(each)
     if called.status == "ok":
+        yield ("place_seconds_total", place), sum(seconds for _, seconds in each)
         yield ("rows_total", labels), sum(rows for rows, _ in each)
         yield from _histogram("call_seconds", labels, [seconds for _, seconds in each])
     else:
@@ -131,6 +145,11 @@ def _histogram(name: str, labels: Labels, seconds: list[float]) -> Iterator[tupl
         yield (f"{name}_bucket", (*labels, ("le", f"{bound:g}"))), bisect_right(seconds, bound)
     yield (f"{name}_sum", labels), sum(seconds)
     yield (f"{name}_count", labels), len(seconds)
+
+
+def place_labels(origin: Origin, leaf: str, model: str, version: str) -> Labels:
+    place = origin.via + leaf
+    return ("route", origin.route), ("place", place), ("model", model), ("version", version)
 
 
 def _labels(origin: Origin, model: str, version: str) -> Labels:

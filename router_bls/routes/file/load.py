@@ -15,7 +15,7 @@ from router_bls.routes.file.document import Block, Document, Location, Mistake, 
 from router_bls.routes.kinds import KINDS
 from router_bls.routes.kinds.fallback import Fallback
 from router_bls.routes.kinds.model import Model
-from router_bls.routes.kinds.reference import Reference
+from router_bls.routes.kinds.reference import Reference, mark_sites
 from router_bls.routes.kinds.split import Split
 from router_bls.routes.kinds.switch import Switch
 from router_bls.routes.route import Nested, Route
@@ -78,6 +78,8 @@ class _Loader:
         self._routes.update(file.routes)
         if mistakes := mistakes + list(self._unbounded()):
             raise RoutesError(*mistakes)
+        for route in self._routes.values():
+            mark_sites(route)
         return Table(revision, file.default, self._routes)
 
     def route(self, value: object) -> Route:

@@ -1,11 +1,12 @@
 """A route's name, where a route may stand."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import SkipValidation
 
-from router_bls.protocol.answers import Answers
+from router_bls.protocol.answers import Answers, Origin
 from router_bls.routes.job import Job
 from router_bls.routes.route import Route
 
@@ -13,6 +14,11 @@ from router_bls.routes.route import Route
 class Reference(Route, frozen=True):
     routes: SkipValidation[Mapping[str, Route]]
     """The file's routes. It is filled in later, so a name may come before its definition."""
+
+    @cached_property
+    def site(self) -> str:
+        """Where it stands, as in `both[1]>`. Empty for a whole entry. `mark_sites` sets it."""
+        return ""
 
     @cached_property
     def chain(self) -> list[str]:
@@ -27,7 +33,8 @@ class Reference(Route, frozen=True):
         return self.routes[self.chain[-1]]
 
     async def run(self, job: Job) -> Answers:
-        return await self.named.run(job)
+        named, origin = resolved(self, job.origin)
+        return await named.run(replace(job, origin=origin))
 
     def describe(self) -> str:
         return ": ".join([*self.chain, self.named.describe()])
@@ -40,3 +47,18 @@ class Reference(Route, frozen=True):
 
     def walk(self, *, shadows: bool = True) -> Iterator[Route]:
         return self.named.walk(shadows=shadows)
+
+
+def mark_sites(route: Route) -> None:
+    """Tell each name in a route where it stands. The loader cannot, as it sees only the text."""
+    for index, (_, branch) in enumerate(() if isinstance(route, Reference) else route.branches()):
+        if isinstance(branch, Reference):
+            vars(branch)["site"] = f"{route.name}[{index}]>"
+        mark_sites(branch)
+
+
+def resolved(route: Route, origin: Origin) -> tuple[Route, Origin]:
+    """The route that stands here, even if only its name does, and the way to it."""
+    if isinstance(route, Reference):
+        return route.named, origin._replace(via=origin.via + route.site)
+    return route, origin
