@@ -159,9 +159,9 @@ def started(command, environment, ports, scratch, routes, host="127.0.0.1"):
 
 
 @contextmanager
-def plain(repository, scratch, router, *, flags=(), **environment):
+def plain(repository, scratch, router, *, flags=(), ports=None, **environment):
     """`tritonserver --model-repository`, with no launcher and none of its tuning."""
-    triton, ports = find_triton(scratch), Ports.free()
+    triton, ports = find_triton(scratch), ports or Ports.free()
     prefix = f"test_{uuid.uuid4().hex}_"
     command = [
         *triton.command,
