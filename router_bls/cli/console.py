@@ -1,12 +1,21 @@
 """`router-bls console`."""
 
 import threading
+from pathlib import Path
 from typing import Annotated
 
 import typer
 import uvicorn
 
-from router_bls.cli.common import RepositoryOption, TlsOption, TokenOption, address_of, stderr
+from router_bls.cli.common import (
+    RepositoryOption,
+    TlsOption,
+    TokenOption,
+    address_of,
+    has_ocr,
+    repository_at,
+    stderr,
+)
 from router_bls.cli.routes_file import (
     LOCAL_METRICS,
     LiveOption,
@@ -14,16 +23,16 @@ from router_bls.cli.routes_file import (
     RouterOption,
     RoutesFile,
 )
-from router_bls.client import Client
 from router_bls.client.scrape import Replicas
 from router_bls.launcher.checks import check_port
 from router_bls.ocr.console import reader_routes
 from router_bls.protocol.access import checked_token, is_loopback
-from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.router import live_routes
+from router_bls.protocol.errors import SetupError, unknown
 from router_bls.tools.console.app import console_app
 from router_bls.tools.console.guard import Guard
+from router_bls.tools.console.router import RouterWatch
 from router_bls.tools.console.watch import Watch
+from router_bls.triton.repository import Repository
 
 
 def console(
@@ -48,24 +57,33 @@ def console(
         raise SetupError("Past loopback, the console needs --console-token.")
     check_port(host, port, "--port")
     secret = checked_token(console_token) if console_token else None
-    routes_file, address = (
-        RoutesFile(routes, model_repository, router, None, as_json=False),
-        address_of(url, token, tls),
-    )
-    replicas = Replicas(metrics or LOCAL_METRICS, routes_file.router)
-    watch = Watch(
-        live_routes(routes_file.repository, routes_file.router, routes_file.path), replicas
-    )
+    address = address_of(url, token, tls)
+    repository, files = _routes_files(routes, model_repository, router)
+    routers = [RouterWatch(repository, name, path) for name, path in files.items()]
+    watch = Watch(routers, Replicas(metrics or LOCAL_METRICS), address)
     threading.Thread(target=watch.keep_looking, daemon=True).start()
-    with Client(address.url, token=address.token, tls=address.tls) as client:
-        stderr.print(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/")
-        app = Guard(console_app(watch, reader_routes(client)), host, secret)
-        uvicorn.run(
-            app,
-            host=host,
-            port=port,
-            lifespan="off",
-            ws="none",
-            log_level="warning",
-            timeout_graceful_shutdown=2,
-        )
+    readers = {"ocr_router": reader_routes(address)} if has_ocr(repository.configs()) else {}
+    stderr.print(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/")
+    uvicorn.run(
+        Guard(console_app(watch, repository, address, readers), host, secret),
+        host=host,
+        port=port,
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        timeout_graceful_shutdown=2,
+    )
+
+
+def _routes_files(
+    routes: Path | None, folder: Path | None, router: str | None
+) -> tuple[Repository, dict[str, Path]]:
+    """Of every router in the repository, unless the options name one."""
+    if not (router or (routes and not routes.is_dir())):
+        repository = repository_at(folder)
+        if names := repository.routers():
+            return repository, {name: repository.routes_file(name, routes) for name in names}
+    one = RoutesFile(routes, folder, router, None, as_json=False)
+    if not (one.path.exists() or (one.repository.folder / one.router).is_dir()):
+        raise SetupError(f"Cannot watch {unknown('router', one.router, one.repository.routers())}.")
+    return one.repository, {one.router: one.path}

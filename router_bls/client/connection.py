@@ -25,6 +25,8 @@ _CHANNEL = [
     ("grpc.max_receive_message_length", grpc.MAX_GRPC_MESSAGE_SIZE),
     # Left to itself, gRPC waits up to two minutes before it tries a lost server again.
     ("grpc.max_reconnect_backoff_ms", 1000),
+    # Or a new connection would join in the wait of an older one to the same address.
+    ("grpc.use_local_subchannel_pool", 1),
 ]
 
 

@@ -5,6 +5,7 @@ import math
 import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ Series = tuple[str, frozenset[tuple[str, str]]]
 
 _PREFIX = "router_bls_"
 _TIMEOUT_SECONDS = 5
+_FAILURES = (OSError, ValueError, http.client.HTTPException)
 _NO_ROUTER = ("routes_info", frozenset([("revision", ""), ("replica", "")]))
 
 
@@ -39,6 +41,25 @@ class Metrics:
             sums[labels[label]] += value
         return sums
 
+    def grouped(self, *labels: str) -> Mapping[tuple[str, ...], "Metrics"]:
+        """The series that have each set of values for these labels. One that is absent is empty."""
+        groups: dict[tuple[str, ...], dict[Series, float]] = defaultdict(dict)
+        for series, value in self.values.items():
+            has = dict(series[1])
+            groups[tuple(has.get(label, "") for label in labels)][series] = value
+        found = {key: Metrics(values) for key, values in groups.items()}
+        return defaultdict(lambda: Metrics({}), found)
+
+    @classmethod
+    def summed(cls, several: Iterable["Metrics"]) -> "Metrics":
+        """Added up, over workers and replicas too."""
+        sums: dict[Series, float] = defaultdict(float)
+        for each in several:
+            for (name, labels), value in each.values.items():
+                kept = frozenset(pair for pair in labels if pair[0] not in ("worker", "replica"))
+                sums[name, kept] += value
+        return cls(dict(sums))
+
     def mean(self, name: str, **wanted: str) -> float | None:
         count = self.total(f"{name}_count", **wanted)
         return self.total(f"{name}_sum", **wanted) / count if count else None
@@ -48,15 +69,19 @@ class Metrics:
         return set(self.by("revision", "routes_info"))
 
     def since(self, earlier: "Metrics") -> "Metrics":
-        """What counters have gained. A process that starts again has series of its own."""
-        gains = {key: value - earlier.values.get(key, 0) for key, value in self.values.items()}
+        """What counters have gained. One that is lower than it was has begun again from zero."""
+        gains = {}
+        for key, value in self.values.items():
+            before = earlier.values.get(key, 0)
+            gains[key] = value - before if value >= before else value
         return Metrics({key: gain for key, gain in gains.items() if gain > 0})
 
 
 class Replicas:
     """A name stands for every address that it has, as a headless Service's does."""
 
-    def __init__(self, addresses: Sequence[str], router: str) -> None:
+    def __init__(self, addresses: Sequence[str], router: str | None = None) -> None:
+        """With no `router`, the series of all routers are taken."""
         self._addresses, self._router = list(map(_host_and_port, addresses)), router
 
     def scrape(self) -> Metrics:
@@ -66,15 +91,34 @@ class Replicas:
                 for replica in _resolved(host, port):
                     found = dict(self._parsed(_fetch(replica, port), f"{replica}:{port}"))
                     values.update(found or {_NO_ROUTER: 1})
-            except (OSError, ValueError, http.client.HTTPException) as error:
+            except _FAILURES as error:
                 raise Unavailable(f"no metrics at {host}:{port}") from error
         return Metrics(values)
+
+    def each(self) -> dict[str, Metrics | None]:
+        """By address, with None for one that does not answer. None of them waits for another."""
+        found: list[tuple[str, int]] = []
+        unknown: dict[str, Metrics | None] = {}
+        for host, port in self._addresses:
+            try:
+                found += [(replica, port) for replica in _resolved(host, port)]
+            except _FAILURES:
+                unknown[f"{host}:{port}"] = None
+        with ThreadPoolExecutor(max(1, len(found))) as pool:
+            return dict(pool.map(lambda address: self._one(*address), found)) | unknown
+
+    def _one(self, host: str, port: int) -> tuple[str, Metrics | None]:
+        replica = f"{host}:{port}"
+        try:
+            return replica, Metrics(dict(self._parsed(_fetch(host, port), replica)))
+        except _FAILURES:
+            return replica, None
 
     def _parsed(self, text: str, replica: str) -> Iterator[tuple[Series, float]]:
         ours = "".join(line for line in text.splitlines(True) if line.startswith(_PREFIX))
         for family in text_string_to_metric_families(ours):
             for name, labels, value, *_ in family.samples:
-                if labels.get("router") == self._router and math.isfinite(value):
+                if self._router in (None, labels.get("router")) and math.isfinite(value):
                     pairs = frozenset([*labels.items(), ("replica", replica)])
                     yield (name.removeprefix(_PREFIX), pairs), value
 

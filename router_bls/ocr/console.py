@@ -7,20 +7,20 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from router_bls.client import Client
+from router_bls.client import Client, Result
+from router_bls.client.connection import Address
 from router_bls.ocr.files import open_image
+from router_bls.protocol.context import PROBE_PARAMETER
 from router_bls.protocol.limits import limits
 from router_bls.protocol.parameters import Parameters
 
 _PREVIEW = (2000, 6000)
 
 
-def reader_routes(client: Client) -> list[Route]:
+def reader_routes(address: Address) -> list[Route]:
     async def read(request: Request) -> Response:
         data, models = await _body(request), request.query_params.get("models") or None
-        result = await run_in_threadpool(
-            lambda: client.ocr(data, models=models, candidates=True, cache=False)
-        )
+        result = await run_in_threadpool(_read, address, data, models)
         return Response(result.model_dump_json(), media_type="application/json")
 
     async def preview(request: Request) -> Response:
@@ -41,6 +41,14 @@ async def _body(request: Request) -> bytes:
         data += piece
         limits().check("file_bytes", len(data), "the file", "bytes or more")
     return bytes(data)
+
+
+def _read(address: Address, data: bytes, models: str | None) -> Result:
+    """On a new connection: one that has failed refuses all calls until it next tries the server."""
+    with Client(address.url, token=address.token, tls=address.tls) as client:
+        return client.ocr(
+            data, models=models, candidates=True, cache=False, parameters={PROBE_PARAMETER: True}
+        )
 
 
 def _picture(data: bytes, number: int) -> bytes:

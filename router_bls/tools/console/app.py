@@ -1,6 +1,7 @@
 """The console's HTTP side."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -10,18 +11,47 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from router_bls.client import BadInput, RouterError
+from router_bls.client.connection import Address
+from router_bls.tools.console.call import ready_call
+from router_bls.tools.console.server import config_at
 from router_bls.tools.console.watch import Watch
+from router_bls.triton.repository import Repository, leading_to
 
 
-def console_app(watch: Watch, pipeline_routes: Sequence[Route]) -> Starlette:
-    """`pipeline_routes` serve the part of the page on which a pipeline is tried."""
+def console_app(
+    watch: Watch, repository: Repository, address: Address, readers: Mapping[str, Sequence[Route]]
+) -> Starlette:
+    """`readers`: for a router on which files can be tried, what serves that part of the page."""
 
-    def state(_: Request) -> Response:
-        return JSONResponse(watch.state)
+    def state(request: Request) -> Response:
+        whole = watch.state
+        routers, configs = whole["routers"], repository.configs()
+        name = request.query_params.get("router", "")
+        name = name if name in routers else next(iter(routers))
+        router = {
+            **routers[name],
+            "name": name,
+            "reads_files": name in readers,
+            "takes_choice": not (name in configs and configs[name].adopted),
+            "callable": [*sorted(leading_to(name, configs) - {name}), name],
+        }
+        age = time.time() - whole["time"]
+        return JSONResponse({**whole, "age": age, "routers": list(routers), "router": router})
+
+    def call(request: Request) -> Response:
+        model, routes = (request.query_params.get(name, "") for name in ("model", "models"))
+        try:
+            config = config_at(address, model)
+        except RouterError:
+            if not (on_disk := repository.configs().get(model)):
+                raise
+            config = on_disk
+        return JSONResponse(ready_call(model, config, address, routes))
 
     routes = [
         Route("/api/state", state),
-        *pipeline_routes,
+        Route("/api/call", call),
+        *(route for each in readers.values() for route in each),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
     return Starlette(routes=routes, exception_handlers={RouterError: _error_response})

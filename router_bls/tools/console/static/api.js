@@ -8,3 +8,24 @@ export async function api(path, options = {}) {
   const { error } = await reply.json().catch(() => ({ error: `HTTP ${reply.status}` }));
   throw reply.status === 401 ? new Locked(error) : new Error(error);
 }
+
+/** Work of one kind, of which only the newest counts. */
+export class Latest {
+  #controller;
+
+  stop() {
+    this.#controller?.abort();
+  }
+
+  /** Ends the older work. `show` gets the outcome of `work`, and `fail` its error, unless newer work has begun. */
+  async run(work, show, fail) {
+    this.stop();
+    const { signal } = (this.#controller = new AbortController());
+    try {
+      const outcome = await work(signal);
+      if (!signal.aborted) show(outcome);
+    } catch (error) {
+      if (!signal.aborted) fail(error);
+    }
+  }
+}

@@ -12,11 +12,51 @@ function filled(element, attributes = {}, ...children) {
   return element;
 }
 
-/** The class that gives the nth of some things its colour. */
+/** Replaces only the children that differ, so a selection lasts, and a screen reader does not repeat itself. */
+export function update(parent, children) {
+  const old = [...parent.children];
+  children.forEach((child, index) => {
+    if (!old[index]) parent.append(child);
+    else if (!old[index].isEqualNode(child)) old[index].replaceWith(child);
+  });
+  for (const child of old.slice(children.length)) child.remove();
+}
+
+/** Fills a select. It keeps its choice, and stays open if nothing has changed. */
+export function offer(select, names, chosen = select.value) {
+  update(select, names.map((name) => html("option", { value: name }, name)));
+  if (names.includes(chosen) && select.value !== chosen) select.value = chosen;
+}
+
+export function copiesOnClick(button, text) {
+  const label = button.textContent;
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(text());
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "The browser refuses to copy";
+    }
+    setTimeout(() => (button.textContent = label), 2500);
+  });
+}
+
+/** The class that gives the nth of some things its colour and its dashes. */
 export const tint = (index) => `tint${index % 6}`;
 
-export const legendEntry = (index, label) => html("li", { class: tint(index) }, label);
+export const legendEntry = (index, label) =>
+  html("li", { class: tint(index) }, svg("svg", { class: "key", viewBox: "0 0 24 8" }, svg("path", { d: "M0 4h24" })), label);
 
-export const number = (value) => (value == null ? "–" : value.toFixed(value && value < 10 ? 1 : 0));
+/** With two digits at least, so that a small figure never reads as zero. */
+export const number = (value) => (value == null ? "–" : !value || Math.abs(value) >= 10 ? value.toFixed(0) : value.toPrecision(2));
 
-export const percent = (share) => (share == null ? "–" : `${number(100 * share)}%`);
+/** Only all or none reads as 100% or 0%. */
+export const percent = (share) => (share == null ? "–" : `${share > 0.9 && share < 1 - 1e-9 ? Math.min(99.9, 100 * share).toFixed(1) : number(100 * share)}%`);
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export function clock(seconds) {
+  const date = new Date(1000 * seconds);
+  const time = date.toLocaleTimeString("en-GB");
+  return date.toDateString() === new Date().toDateString() ? time : `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${time}`;
+}

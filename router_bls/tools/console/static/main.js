@@ -1,33 +1,53 @@
-import { api, Locked } from "./api.js";
-import { showSplits } from "./charts.js";
-import { byId, html } from "./dom.js";
-import { offerModels } from "./reader.js";
+import { api, Latest, Locked } from "./api.js";
+import { offerCall } from "./call.js";
+import { offerModels } from "./choice.js";
+import { byId, clock, counted, html, offer, update } from "./dom.js";
+import "./reader.js";
 import { showRoutes } from "./tree.js";
+import { showTrials } from "./trials.js";
 
-const LOOK_MS = 2000;
+const [LOOK_MS, PATIENCE_MS, STALE_SECONDS] = [2000, 10000, 30];
+const looking = new Latest();
 
-function warn(problems) {
-  const box = byId("problems");
-  if (box.textContent === problems.join("")) return; // or a screen reader would repeat them
-  box.replaceChildren(...problems.map((problem) => html("p", {}, problem)));
+function warn(problems, isStale = false) {
+  update(byId("problems"), problems.map(({ text, since }) => html("p", {}, text, since ? html("small", {}, ` Since ${clock(since)}.`) : "")));
+  document.body.classList.toggle("stale", isStale);
 }
 
-async function look() {
-  try {
-    const state = await (await api("state")).json();
-    byId("unlock").hidden = true;
-    byId("status").textContent = `revision ${state.revision} · ${state.replicas} replica${state.replicas === 1 ? "" : "s"}`;
-    warn(state.problems);
-    offerModels(state.names, state.default);
-    showRoutes(state.routes, state.default);
-    showSplits(state.splits);
-  } catch (error) {
-    const locked = error instanceof Locked;
-    byId("unlock").hidden = !locked;
-    byId("status").textContent = locked ? "Locked" : "Not connected";
-    if (!locked) warn(["The console is not answering."]);
-    else warn(sessionStorage.getItem("token") ? ["That is not the token."] : []);
-  }
+function show({ router, ...state }) {
+  byId("unlock").hidden = true;
+  offer(byId("router"), state.routers, router.name);
+  byId("router").parentElement.hidden = state.routers.length === 1;
+  const replicas = `${state.answering < state.replicas ? `${state.answering} of ` : ""}${counted(state.replicas, "replica")}`;
+  byId("status").textContent = `revision ${router.revision ?? "unknown"} · ${replicas}`;
+  const stale = state.age > STALE_SECONDS ? [{ text: "The console has no fresh figures.", since: state.time }] : [];
+  warn([...stale, ...state.problems], stale.length > 0);
+  byId("past").hidden = !state.past.length;
+  byId("past-count").textContent = counted(state.past.length, "earlier problem");
+  update(byId("past-list"), state.past.map(({ text, since, until }) => html("li", {}, html("small", {}, `${clock(since)} to ${clock(until)} `), text)));
+
+  byId("try").hidden = false;
+  byId("try-title").textContent = router.reads_files ? "Try a page" : `Call ${router.name}`;
+  byId("drop").hidden = byId("reader").hidden = !router.reads_files;
+  byId("call").hidden = router.reads_files;
+  offerModels(router);
+  offerCall(router);
+  showRoutes(router);
+  showTrials(router.trials);
+}
+
+function fail(error) {
+  const locked = error instanceof Locked;
+  byId("unlock").hidden = !locked;
+  byId("status").textContent = locked ? "Locked" : "Not connected";
+  if (!locked) warn([{ text: "The console is not answering, so the figures below are old." }], true);
+  else warn(sessionStorage.getItem("token") ? [{ text: "That is not the token." }] : [], true);
+}
+
+function look() {
+  const query = new URLSearchParams({ router: new URLSearchParams(location.search).get("router") ?? "" });
+  const ask = async (signal) => (await api(`state?${query}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]) })).json();
+  return looking.run(ask, show, fail);
 }
 
 byId("unlock").addEventListener("submit", (event) => {
@@ -35,6 +55,13 @@ byId("unlock").addEventListener("submit", (event) => {
   sessionStorage.setItem("token", byId("token").value.trim());
   look();
 });
+byId("router").addEventListener("change", (event) => {
+  history.replaceState(null, "", `?${new URLSearchParams({ router: event.target.value })}`);
+  look();
+});
+byId("watched").addEventListener("change", look);
+// Whatever is scrolled to must not land under the bar, whose height follows its problems.
+new ResizeObserver(() => document.documentElement.style.setProperty("--bar", `${byId("bar").offsetHeight}px`)).observe(byId("bar"));
 
 for (;;) {
   await look();

@@ -1,114 +1,95 @@
-// Try a page: its boxes coloured by winner, each model's reading of a line, and the calls.
-import { api } from "./api.js";
-import { byId, html, legendEntry, number, svg, tint } from "./dom.js";
+// Try a file: read it, turn its pages, and copy or save its text.
+import { api, Latest } from "./api.js";
+import { chosen } from "./choice.js";
+import { byId, copiesOnClick, counted, html, number, offer } from "./dom.js";
+import { drawPage } from "./page.js";
 
-let file, result, offered, reading;
-
-export function offerModels(names, usual) {
-  byId("default").textContent = usual ? `none ticked: ${usual}` : "";
-  if (offered === names.join()) return;
-  offered = names.join();
-  const ticked = chosen();
-  const choices = names.map((name) => {
-    const box = html("input", { type: "checkbox", value: name });
-    box.checked = ticked.includes(name);
-    return html("label", {}, box, name);
-  });
-  byId("models").replaceChildren(...choices);
-}
-
-const chosen = () => [...byId("models").querySelectorAll(":checked")].map((box) => box.value);
-
-const modelOf = ({ model, version }) => `${model}:${version}`;
+// Apart, so that turning a page does not end a read.
+const [reading, turning] = [new Latest(), new Latest()];
+let file;
+/** What is on the screen: a file with its own result, its page's number, and the line on how the read went. */
+let shown;
 
 function tell(text, failed = false) {
   byId("outcome").textContent = text;
   byId("outcome").classList.toggle("bad", failed);
 }
 
-/** Runs one piece of work at a time; a newer one ends the older. */
-async function attempt(work) {
-  reading?.abort();
-  const { signal } = (reading = new AbortController());
-  try {
-    await work((path) => api(path, { method: "POST", body: file, signal }));
-  } catch (error) {
-    if (signal.aborted) return;
-    byId("result").hidden = true;
-    tell(error.message, true);
-  }
+const explain = (error) => tell(error instanceof TypeError ? "The console is not answering, or the file has changed. Choose it again." : error.message, true);
+
+function clear() {
+  turning.stop();
+  shown = null;
+  byId("result").hidden = true;
 }
+
+const post = (path, body, signal) => api(path, { method: "POST", body, signal });
+
+const pictureOf = async (body, page, signal) => (await post(`preview?page=${page}`, body, signal)).blob();
 
 function read() {
   if (!file) return;
+  const sent = file;
   tell("Reading…");
-  attempt(async (post) => {
+  byId("result").ariaBusy = true;
+  const work = async (signal) => {
     const started = performance.now();
-    result = await (await post(`read?${new URLSearchParams({ models: chosen().join() })}`)).json();
-    const took = number(performance.now() - started);
-    byId("page-number").replaceChildren(...result.pages.map((_, index) => html("option", {}, index + 1)));
-    byId("pager").hidden = result.pages.length === 1;
-    await showPage(post, 1);
+    const result = await (await post(`read?${new URLSearchParams({ models: chosen().join() })}`, sent, signal)).json();
     const count = result.pages.reduce((sum, page) => sum + page.lines.length, 0);
-    tell(`${count} line${count === 1 ? "" : "s"} in ${took} ms${result.routing.partial ? ", partial" : ""}`);
+    const outcome = `${counted(count, "line")} in ${number(performance.now() - started)} ms${result.routing.partial ? ", partial" : ""}`;
+    return { result, outcome, picture: shown ? null : await pictureOf(sent, 1, signal) };
+  };
+  const show = ({ result, outcome, picture }) => {
+    // The same file with other models stays on its page, and keeps its picture.
+    shown = { file: sent, result, outcome, page: shown?.page ?? 1 };
+    if (picture) offer(byId("page-number"), result.pages.map((_, index) => String(index + 1)), "1");
+    byId("page-count").textContent = `of ${result.pages.length}`;
+    byId("pager").hidden = result.pages.length === 1;
+    byId("result").hidden = byId("result").ariaBusy = false;
+    drawPage(result, shown.page, picture);
+    tell(outcome);
+  };
+  reading.run(work, show, (error) => {
+    clear();
+    explain(error);
   });
 }
 
-async function showPage(post, pageNumber) {
-  const picture = await (await post(`preview?page=${pageNumber}`)).blob();
-  URL.revokeObjectURL(byId("picture").src);
-  byId("picture").src = URL.createObjectURL(picture);
-  const { width, height, lines } = result.pages[pageNumber - 1];
-  const calls = result.routing.calls.filter((call) => call.page === pageNumber);
-  const models = [...new Set(result.routing.calls.map(modelOf))].sort();
-  const tintOf = (each) => tint(models.indexOf(modelOf(each)));
-  const drawn = lines.map((line) => drawLine(line, tintOf));
-  const wins = (model) => lines.filter((line) => modelOf(line) === model).length;
-  byId("boxes").setAttribute("viewBox", `0 0 ${width} ${height}`);
-  byId("boxes").replaceChildren(...drawn.map(([box]) => box));
-  byId("lines").replaceChildren(...drawn.map(([, entry]) => entry));
-  byId("legend").replaceChildren(...models.map((model, index) => legendEntry(index, `${model} won ${wins(model)}`)));
-  showCalls(calls, tintOf);
-  byId("result").hidden = false;
-}
-
-function drawLine(line, tintOf) {
-  const box = svg("polygon", { points: line.box.join(" "), class: tintOf(line) });
-  const readings = line.candidates.map((each) =>
-    html("li", { class: tintOf(each) }, html("b", {}, modelOf(each)), html("bdi", {}, each.text || "(nothing)"),
-      html("span", {}, each.confidence.toFixed(2))));
-  const title = html("summary", { class: tintOf(line) }, html("bdi", {}, line.text));
-  const details = html("details", { name: "line" }, title, html("ul", {}, ...readings));
-  details.addEventListener("toggle", () => box.classList.toggle("chosen", details.open));
-  box.addEventListener("click", () => {
-    details.open = true;
-    title.focus();
+function turn(page) {
+  const show = (picture) => {
+    shown.page = page;
+    drawPage(shown.result, page, picture);
+    if (byId("result").ariaBusy !== "true") tell(shown.outcome);
+  };
+  turning.run((signal) => pictureOf(shown.file, page, signal), show, (error) => {
+    byId("page-number").value = shown.page;
+    explain(error);
   });
-  return [box, html("li", {}, details)];
-}
-
-function showCalls(calls, tintOf) {
-  const end = Math.max(1, ...calls.map((call) => call.start_ms + call.ms));
-  const rows = calls.toSorted((a, b) => a.start_ms - b.start_ms).map((call) => {
-    const bar = html("i");
-    Object.assign(bar.style, { left: `${(100 * call.start_ms) / end}%`, width: `${(100 * call.ms) / end}%` });
-    const outcome = call.status === "ok" ? `${call.rows} rows, ${number(call.ms)} ms` : call.status;
-    return html("li", { class: tintOf(call) }, html("b", {}, modelOf(call)), html("div", {}, bar), html("span", {}, outcome));
-  });
-  byId("span").textContent = calls.length ? `0 to ${number(end)} ms, preprocessing first` : "none were needed";
-  byId("timeline").replaceChildren(...rows);
 }
 
 function take(files) {
-  if (!files.length) return;
+  if (!files.length || byId("reader").hidden) return;
   [file] = files;
   byId("file-name").textContent = file.name;
+  clear();
   read();
 }
 
-byId("file").addEventListener("change", (event) => take(event.target.files));
-byId("models").addEventListener("change", read);
-byId("page-number").addEventListener("change", (event) => attempt((post) => showPage(post, Number(event.target.value))));
+function save(text, ending) {
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  html("a", { href, download: `${shown.file.name.replace(/\.[^.]*$/, "")}.${ending}` }).click();
+  URL.revokeObjectURL(href);
+}
+
+byId("file").addEventListener("change", (event) => {
+  take([...event.target.files]);
+  event.target.value = ""; // or the same file, chosen again, is no change
+});
+byId("models").addEventListener("change", () => byId("reader").hidden || read());
+byId("page-number").addEventListener("change", (event) => turn(Number(event.target.value)));
+copiesOnClick(byId("copy-text"), () => shown.result.text);
+byId("save-text").addEventListener("click", () => save(`${shown.result.text}\n`, "txt"));
+byId("save-json").addEventListener("click", () => save(JSON.stringify(shown.result), "json"));
 document.addEventListener("paste", (event) => take(event.clipboardData.files));
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {

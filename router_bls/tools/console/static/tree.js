@@ -1,12 +1,15 @@
 // The routes, a row for each name and for everything under it.
-import { byId, html, number, percent } from "./dom.js";
+import { byId, html, number, percent, update } from "./dom.js";
 
-export function showRoutes(routes, usual) {
-  const rows = routes.flatMap((entry) => {
-    const name = [html("b", {}, entry.name), entry.name === usual ? html("em", {}, "default") : ""];
+const BREAKERS = { shared: "tripped elsewhere" };
+
+export function showRoutes(router) {
+  const rows = router.routes.flatMap((entry) => {
+    const name = [html("b", {}, entry.name), entry.name === router.default ? html("em", {}, "default") : ""];
     return [row(name, 0, entry), ...branch(entry.tree, 1)];
   });
-  byId("tree").replaceChildren(...rows);
+  const none = html("tr", {}, html("th", { colspan: 5, class: "quiet" }, "The routes show here once their file can be read."));
+  update(byId("tree"), rows.length ? rows : [none]);
 }
 
 function branch(node, depth) {
@@ -14,11 +17,11 @@ function branch(node, depth) {
   return [row(name, depth, node), ...node.branches.flatMap((each) => branch(each, depth + 1))];
 }
 
-function row(name, depth, { rate, ms, errors, breaker }) {
+function row(name, depth, { rate, ms, errors, causes, breaker }) {
   const title = html("th", { scope: "row" }, ...name);
   title.style.setProperty("--depth", depth);
-  const figures = rate ? [number(rate), ms ? number(ms) : "", percent(errors)] : [rate === 0 ? "–" : "", "", ""];
-  const cells = figures.map((text, column) => html("td", { class: column === 2 && errors ? "bad" : "" }, text));
-  const state = breaker ? html("span", { class: `breaker ${breaker}` }, breaker) : "";
-  return html("tr", { class: depth ? "" : "entry" }, title, ...cells, html("td", {}, state));
+  const failed = html("td", { class: errors ? "bad" : "" }, errors == null ? "" : percent(errors), errors ? html("small", {}, causes.join(", ")) : "");
+  const state = breaker ? html("span", { class: `breaker ${breaker}` }, BREAKERS[breaker] ?? breaker) : "";
+  const cells = [html("td", {}, rate === undefined ? "" : number(rate)), html("td", {}, ms ? number(ms) : ""), failed, html("td", {}, state)];
+  return html("tr", { class: depth ? "" : "entry" }, title, ...cells);
 }

@@ -1,0 +1,109 @@
+"""A model's tensors, and a program that calls it, for someone to copy and fill in."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tritonclient.grpc.model_config_pb2 import DataType
+
+from router_bls.client.connection import Address
+from router_bls.protocol.access import GRPC_PREFIX, TOKEN_HEADER, TOKEN_VARIABLE
+from router_bls.protocol.tensors import numpy_type
+from router_bls.triton.repository import Config
+
+_SINGLE = """
+with Client({client}) as client:
+    reply = client.infer({model}, inputs{choice})
+print(reply.outputs)
+"""
+_SESSION = """
+with Client({client}) as client:
+    with client.session({model}{choice}) as session:
+        print(session.send(inputs, last=True))
+"""
+_STREAM = """
+tensors = [
+    grpc.InferInput(name, array.shape, grpc.np_to_triton_dtype(array.dtype))
+    .set_data_from_numpy(array)
+    for name, array in inputs.items()
+]
+
+def show(result, error):
+    print(error or {{o.name: result.as_numpy(o.name) for o in result.get_response().outputs}})
+
+with grpc.InferenceServerClient({client}) as client:
+    client.start_stream(show{headers})
+    client.async_stream_infer({model}, tensors{choice})
+"""
+_ONE_CHUNK = ", sequence_id=1, sequence_start=True, sequence_end=True"
+
+
+def ready_call(model: str, config: Config, address: Address, routes: str) -> dict[str, Any]:
+    """`routes` is the request's `models`. The program reads a token, and never holds one."""
+    proto = config.proto
+    inputs = [_tensor(each, config) | {"optional": each.optional} for each in proto.input]
+    sent = [each for each in inputs if not each["optional"]] or inputs[:1]
+    lines = "".join(f"    {'' if each in sent else '# '}{_blank(each)},\n" for each in inputs)
+    if proto.model_transaction_policy.decoupled:
+        library, call = "import tritonclient.grpc as grpc", _stream(model, config, address, routes)
+    else:
+        library, call = (
+            "from router_bls.client import Client",
+            _call(model, config, address, routes),
+        )
+    imports = [
+        *(["import os"] if address.token else []),
+        *(["from pathlib import Path"] if "tls=Path(" in call else []),
+        *(["import ml_dtypes"] if any(each["type"] == "BF16" for each in inputs) else []),
+        "import numpy as np",
+        library,
+    ]
+    return {
+        "inputs": inputs,
+        "outputs": [_tensor(each, config) for each in proto.output],
+        "code": "\n".join(imports) + f"\n\ninputs = {{  # put your own here\n{lines}}}{call}",
+    }
+
+
+def _call(model: str, config: Config, address: Address, routes: str) -> str:
+    client = _text(address.url)
+    if address.token:
+        client += f", token=os.environ[{_text(TOKEN_VARIABLE)}]"
+    if address.tls:
+        client += ", tls=True" if address.tls is True else f", tls=Path({_text(address.tls)})"
+    template = _SESSION if config.proto.HasField("sequence_batching") else _SINGLE
+    choice = f", models={_text(routes)}" if routes else ""
+    return template.format(client=client, model=_text(model), choice=choice)
+
+
+def _stream(model: str, config: Config, address: Address, routes: str) -> str:
+    client, headers = _text(address.url) + (", ssl=True" if address.tls else ""), ""
+    if isinstance(address.tls, Path):
+        client += f", root_certificates={_text(address.tls)}"
+    if address.token:
+        header = _text(GRPC_PREFIX + TOKEN_HEADER)
+        headers = f", headers={{{header}: os.environ[{_text(TOKEN_VARIABLE)}]}}"
+    choice = f', parameters={{"models": {_text(routes)}}}' if routes else ""
+    choice += _ONE_CHUNK if config.idle_microseconds else ""
+    return _STREAM.format(client=client, headers=headers, model=_text(model), choice=choice)
+
+
+def _tensor(declared: Any, config: Config) -> dict[str, Any]:
+    return {
+        "name": declared.name,
+        "type": DataType.Name(declared.data_type).removeprefix("TYPE_"),
+        "shape": [*([-1] if config.max_batch_size else []), *declared.dims],
+    }
+
+
+def _blank(tensor: dict[str, Any]) -> str:
+    shape, kind = [1 if size == -1 else size for size in tensor["shape"]], tensor["type"]
+    if kind == "STRING":
+        return f'{_text(tensor["name"])}: np.full({shape}, "text", object)'
+    dtype = "ml_dtypes.bfloat16" if kind == "BF16" else _text(numpy_type(kind).name)
+    return f"{_text(tensor['name'])}: np.ones({shape}, {dtype})"
+
+
+def _text(value: object) -> str:
+    """As a literal, whatever it holds."""
+    return json.dumps(str(value), ensure_ascii=False)
