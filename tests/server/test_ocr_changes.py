@@ -14,6 +14,7 @@ from tritonclient.utils import InferenceServerException
 from router_bls.client.requests import infer_inputs
 from router_bls.protocol.context import Context
 from tests.support import servers, toys
+from tests.support.console import at, console, status_of
 from tests.support.files import document
 from tests.support.pages import CHINESE, numbered, page
 from tests.support.paths import REPOSITORY, SAMPLE
@@ -53,6 +54,18 @@ def server(tmp_path_factory):
     (repository / "ocr_router.routes.yaml").write_text(ROUTES)
     with servers.served(repository, scratch, "ocr_router", "--cache-mb=1") as running:
         yield running
+
+
+def test_a_read_on_the_console_is_no_arms_traffic(server):
+    def counts():
+        return np.array([server.metric(f"{name}_total") for name in ("requests", "arm_requests")])
+
+    with console(*at(server)) as url:
+        before = counts()
+        assert status_of(f"{url}api/read", LINE) == 200
+    server.ocr(LINE)
+    servers.wait_for(lambda: (counts() - before >= (2, 1)).all())
+    assert list(counts() - before) == [2, 1]
 
 
 def test_two_real_versions_behind_a_split(server):
