@@ -1,56 +1,36 @@
-"""The console in headless Chromium, in front of real servers."""
+"""Trying files and calls on the console, in headless Chromium, in front of real servers."""
 
-import urllib.error
-import urllib.request
-from contextlib import contextmanager, suppress
+import json
+import subprocess
+import sys
 
 import pytest
-from tritonclient.utils import InferenceServerException
 
 from router_bls.launcher.settings import Ports
-from tests.support import servers, toys
-from tests.support.pages import CHINESE, SAMPLE_LINES, encode, page, render
-from tests.support.paths import SAMPLE, tool
+from tests.support import servers, streams, toys
+from tests.support.browser import DESKTOP, PHONE, browser_tab, copied_by, expect
+from tests.support.console import at, console, relayed, status_of
+from tests.support.pages import CHINESE, SAMPLE_LINES, encode, numbered, page, render
+from tests.support.paths import SAMPLE
 
 pytestmark = pytest.mark.large
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=60_000)
-
-
-def status_of(url, data=None, **headers):
-    headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    try:
-        with urllib.request.urlopen(urllib.request.Request(url, data, headers)) as reply:
-            return reply.status
-    except urllib.error.HTTPError as error:
-        return error.code
-    except OSError:
-        return None
-
-
-@contextmanager
-def console(server, *options):
-    port = Ports.free().http
-    where = "--url", server.url, "--metrics", server.metrics_url, "--routes", server.routes
-    with servers.beside("console", "--port", port, *where, *options) as process:
-        url = f"http://127.0.0.1:{port}/"
-        servers.wait_for(lambda: process.poll() is not None or status_of(url))
-        assert process.poll() is None, process.stderr.read()
-        yield url
 
 
 @pytest.fixture
 def tab():
-    """It fails on a script's error, and on a request to anywhere but the console."""
-    program, faults = tool("chromium-headless-shell", "chromium"), []
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program)
-        tab = browser.new_page()
-        tab.on("pageerror", faults.append)
-        tab.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+    with browser_tab() as tab:
         yield tab
-    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def reader(ocr_server):
+    with console(*at(ocr_server)) as url:
+        yield url
+
+
+def open_reader(tab, url):
+    tab.goto(url)
+    expect(tab.locator("#drop")).to_be_visible()
 
 
 def drop(tab, data):
@@ -65,81 +45,184 @@ def drop(tab, data):
     tab.dispatch_event("#drop", "drop", {"dataTransfer": files})
 
 
-def test_a_page_is_read_by_keyboard_with_its_winners_readings_and_calls(ocr_server, tab):
-    with console(ocr_server) as url:
-        tab.goto(url)
-        expect(tab.get_by_role("checkbox")).to_have_count(4)
-        for key in ("Tab",) * 5 + ("Space", "Tab", "Space", "Shift+Tab", "Shift+Tab"):
-            tab.keyboard.press(key)
-        with tab.expect_file_chooser() as chooser:
-            tab.keyboard.press("Space")
-        chooser.value.set_files(SAMPLE)
-        expect(tab.locator("#lines summary")).to_have_text(SAMPLE_LINES)
-        colours = tab.locator("#boxes polygon").evaluate_all(
-            "boxes => boxes.map(box => getComputedStyle(box).stroke)"
+def pdf(*pages):
+    first, *more = map(render, pages)
+    return encode(first, "PDF", save_all=True, append_images=more)
+
+
+def lines(tab):
+    return tab.locator("#lines summary bdi")
+
+
+def hold(tab, path):
+    """Holds the next request to `path`. Gives a wait for it, which gives the way to let it go."""
+    held = []
+    tab.route(f"**/api/{path}*", lambda route: held.append(route), times=1)  # noqa: PLW0108
+
+    def wait():
+        servers.wait_for(lambda: tab.wait_for_timeout(20) or held)
+        return held[0].continue_
+
+    return wait
+
+
+def test_a_page_is_read_by_keyboard_with_its_winners_readings_and_calls(reader, tab):
+    open_reader(tab, reader)
+    expect(tab.get_by_role("checkbox")).to_have_count(4)
+    for key in ("Tab",) * 5 + ("Space", "Tab", "Space", "Shift+Tab", "Shift+Tab"):
+        tab.keyboard.press(key)
+    with tab.expect_file_chooser() as chooser:
+        tab.keyboard.press("Space")
+    chooser.value.set_files(SAMPLE)
+    expect(lines(tab)).to_have_text(SAMPLE_LINES)
+    for style in ("stroke", "strokeDasharray"):
+        looks = tab.locator("#boxes polygon").evaluate_all(
+            "(boxes, style) => boxes.map(box => getComputedStyle(box)[style])", style
         )
-        assert (len(colours), len(set(colours))) == (10, 2)
-        assert sorted(tab.locator("#timeline b").all_inner_texts()) == ["ocr_en:1", "ocr_zh:1"]
+        assert (len(looks), len(set(looks))) == (10, 2)
+    assert sorted(tab.locator("#timeline b").all_inner_texts()) == ["ocr_en:1", "ocr_zh:1"]
 
-        tab.locator("#lines summary", has_text=CHINESE[0]).press("Enter")
-        expect(tab.locator("details[open] li")).to_have_count(2)
-        expect(tab.locator("details[open] li", has_text="ocr_zh")).to_contain_text(CHINESE[0])
-        expect(tab.locator("#boxes .chosen")).to_have_count(1)
-        tab.set_viewport_size({"width": 360, "height": 740})
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    line = tab.locator("#lines summary", has_text=CHINESE[0])
+    expect(line.locator("small")).to_have_text("ocr_zh:1")
+    line.press("Enter")
+    expect(tab.locator("details[open] li")).to_have_count(2)
+    expect(tab.locator("details[open] li", has_text="won")).to_contain_text(f"ocr_zh:1{CHINESE[0]}")
+    expect(tab.locator("#boxes .chosen")).to_have_count(1)
+    tab.set_viewport_size(PHONE)
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
-def test_text_stays_text_a_bad_file_is_named_and_a_pdf_has_pages(ocr_server, tab):
-    with console(ocr_server) as url:
+def test_text_stays_text_and_a_bad_file_is_named(reader, tab):
+    open_reader(tab, reader)
+    drop(tab, page("<u>green tea</u>"))
+    expect(lines(tab)).to_have_text(["<u>green tea</u>"])
+    expect(tab.locator("#file-name")).to_have_text("<b>page")
+    drop(tab, b"no picture")
+    expect(tab.locator("#outcome.bad")).to_contain_text("not")
+    expect(tab.locator("#result")).to_be_hidden()
+
+
+def test_turning_a_page_during_a_read_loses_neither_and_mixes_no_files(reader, tab):
+    open_reader(tab, reader)
+    drop(tab, pdf(["the first page"], ["the second page"]))
+    expect(lines(tab)).to_have_text(["the first page"])
+
+    held = hold(tab, "read")
+    tab.get_by_role("checkbox", name="ocr_en").check()
+    release = held()
+    tab.select_option("#page-number", "2")
+    expect(lines(tab)).to_have_text(["the second page"])
+    expect(tab.locator("#outcome")).to_have_text("Reading…")
+    release()
+    expect(tab.locator("#outcome")).to_contain_text("2 lines in")
+    expect(tab.locator("#lines summary")).to_have_text(["the second pageocr_en:1"])
+
+    held = hold(tab, "preview")
+    tab.select_option("#page-number", "1")
+    release_page, held = held(), hold(tab, "read")
+    drop(tab, page("green tea", "black tea"))
+    release = held()
+    expect(tab.locator("#result")).to_be_hidden()
+    release()
+    expect(lines(tab)).to_have_text(["green tea", "black tea"])
+    release_page()
+    tab.wait_for_event("requestfinished")
+    expect(lines(tab)).to_have_text(["green tea", "black tea"])
+    expect(tab.locator("#picture")).to_have_js_property("naturalHeight", render(["a", "b"]).height)
+    expect(tab.locator("#pager")).to_be_hidden()
+
+
+def test_a_file_can_be_chosen_again_and_its_text_copied_and_saved(reader, tab, tmp_path):
+    open_reader(tab, reader)
+    file = tmp_path / "menu.pdf"
+    for drink in ("green tea", "black tea"):
+        file.write_bytes(pdf([drink], ["the second page"]))
+        tab.set_input_files("#file", file)
+        expect(lines(tab)).to_have_text([drink])
+        expect(tab.locator("#file")).to_have_value("")  # a real dialog fires no event otherwise
+    text = "black tea\n\nthe second page"
+    assert copied_by(tab, "Copy text") == text
+    saved = {}
+    for label in ("Save text", "Save JSON"):
+        with tab.expect_download() as download:
+            tab.get_by_role("button", name=label).click()
+        saved[download.value.suggested_filename] = download.value.path().read_text()
+    assert (saved["menu.txt"], json.loads(saved["menu.json"])["text"]) == (f"{text}\n", text)
+
+
+def test_on_a_tall_page_the_pager_a_box_and_its_readings_are_in_view_together(reader, tab):
+    open_reader(tab, reader)
+    drop(tab, pdf(numbered(40), ["the second page"]))
+    expect(lines(tab)).to_have_count(40)
+    for size in (DESKTOP, PHONE):
+        tab.set_viewport_size(size)
+        for index in (39, 0):
+            tab.locator("#boxes polygon").nth(index).click()
+            expect(tab.locator("details[open] li").first).to_contain_text(str(200 + index))
+            for part in ("#pager", "#boxes .chosen", "details[open]"):
+                expect(tab.locator(part)).to_be_in_viewport(ratio=0.9)
+
+
+def test_the_first_read_after_an_outage_is_answered(ocr_server, tab):
+    ports = Ports.free()
+    where = f"--url=127.0.0.1:{ports.grpc}", f"--metrics=127.0.0.1:{ports.metrics}"
+    with console(*where, "--routes", ocr_server.routes) as url:
+        open_reader(tab, url)
+        expect(tab.locator("#problems")).to_contain_text("The server is down")
+        drop(tab, page("green tea"))
+        expect(tab.locator("#outcome.bad")).to_contain_text("no Triton server is answering")
+        for _ in range(20):  # any connection that the console kept would be backing off by now
+            assert status_of(f"{url}api/read", b"x") == 502
+        with relayed(ports.grpc, ocr_server.ports.grpc):
+            assert status_of(f"{url}api/read", page("black tea")) == 200
+            drop(tab, page("green tea"))
+            expect(lines(tab)).to_have_text(["green tea"])
+            expect(tab.locator("#problems")).to_contain_text("The server is up, with no metrics")
+
+
+def test_each_kind_of_router_has_its_tensors_and_a_call_that_runs(tab, tmp_path):
+    repository = tmp_path / "models"
+    toys.add_toy(repository, "a")
+    toys.add_counter(repository, "counter")
+    streams.add_streamer(repository, "talker")
+    routers = {"chat": "talker", "pick": "a", "tally": "counter"}
+    for router, model in routers.items():
+        toys.new(repository, router, model)
+    with (
+        servers.plain(repository, tmp_path, "pick", flags=[servers.QUICK_START]) as server,
+        console(*at(server)[:4], "--model-repository", repository) as url,
+    ):
         tab.goto(url)
-        drop(tab, page("<u>green tea</u>"))
-        expect(tab.locator("#lines summary")).to_have_text(["<u>green tea</u>"])
-        expect(tab.locator("#file-name")).to_have_text("<b>page")
-
-        drop(tab, b"no picture")
-        expect(tab.locator("#outcome.bad")).to_contain_text("not")
-        expect(tab.locator("#result")).to_be_hidden()
-
-        more = {"save_all": True, "append_images": [render(["the second page"])]}
-        drop(tab, encode(render(["the first page"]), "PDF", **more))
-        expect(tab.locator("#lines summary")).to_have_text(["the first page"])
-        tab.select_option("#page-number", "2")
-        expect(tab.locator("#lines summary")).to_have_text(["the second page"])
-
-
-def test_the_tree_and_the_arms_follow_live_traffic(toy_server, tab):
-    def ask():
-        for route in ("test", "steady"):
-            with suppress(InferenceServerException):
-                toys.ask(toy_server, models=route)
-
-    toy_server.set_routes(toys.routes(a="{model: a}"))
-    with console(toy_server) as url:
-        tab.goto(url)
-        expect(tab.locator("#charts")).to_contain_text("no split or shadow")
-        watched = "{serve: {model: a}, shadow: b, compare: [Y]}"
-        named = {"b": "{model: b}", "_old": watched, "test": "{split: {_old: 1, b: 0}}"}
-        steady = "{fallback: [{model: c, breaker: {cooldown_ms: 59000}}, b]}"  # its own breaker
-        toy_server.set_routes(toys.routes(**named, steady=steady))
-        with toys.making(toy_server, "c", "fail"), servers.traffic(ask):
-            expect(tab.locator("#tree tr:has(.breaker.open)")).to_contain_text("100%")
-            for label in ("Share now: _old 100%, b 0%", "Errors now: _old 0%", "now: shadow 100%"):
-                expect(tab.get_by_label(label)).to_be_visible()
+        for (router, model), output in zip(routers.items(), ("N", "Y", "STATE"), strict=True):
+            tab.select_option("#router", router)
+            tab.get_by_role("checkbox", name=model).check()
+            expect(tab.locator("#code")).to_contain_text(f'"{model}"')
+            expect(tab.locator("#tensors tr").first).to_contain_text("XINT32")
+            expect(tab.locator("#tree")).to_contain_text(f"model {model}")
+            expect(tab.locator("#drop")).to_be_hidden()
+            program = [sys.executable, "-c", copied_by(tab, "Copy call")]
+            done = subprocess.run(program, capture_output=True, text=True, check=False)
+            assert f"'{output}': array(" in done.stdout, done.stderr
+        tab.reload()
+        expect(tab.locator("#try-title")).to_have_text("Call tally")
         expect(tab.locator("#problems")).to_be_empty()
+        tab.set_viewport_size(PHONE)
+        assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    mistyped = servers.run("console", "--model-repository", repository, "--router=pikc")
+    assert "unknown router 'pikc'; the nearest is 'pick'" in mistyped.stderr
 
 
-def test_other_origins_and_names_are_refused(toy_server):
-    with console(toy_server) as url:
-        assert status_of(f"{url}api/state", Origin=url[:-1]) == 200
-        assert status_of(f"{url}api/read", b"x", Origin="http://elsewhere.example") == 403
-        assert status_of(f"{url}api/read", b"x", Origin="null") == 403
-        assert status_of(f"{url}api/state", Sec_Fetch_Site="cross-site") == 403
-        assert status_of(f"{url}api/state", Host="elsewhere.example") == 403
+def test_other_origins_and_names_are_refused(reader):
+    assert status_of(f"{reader}api/state", Origin=reader[:-1]) == 200
+    assert status_of(f"{reader}api/read", b"x", Origin="http://elsewhere.example") == 403
+    assert status_of(f"{reader}api/read", b"x", Origin="null") == 403
+    assert status_of(f"{reader}api/state", Sec_Fetch_Site="cross-site") == 403
+    assert status_of(f"{reader}api/state", Host="elsewhere.example") == 403
 
 
 def test_past_loopback_a_token_is_needed(toy_server, tab):
     assert "needs --console-token" in servers.run("console", "--host=0.0.0.0").stderr
-    with console(toy_server, "--console-token=sesame-1234") as url:
+    with console(*at(toy_server), "--console-token=sesame-1234", "--token=open-5678") as url:
         assert status_of(f"{url}api/state") == 401
         tab.goto(url)
         tab.fill("#token", "barley")
@@ -148,3 +231,6 @@ def test_past_loopback_a_token_is_needed(toy_server, tab):
         tab.fill("#token", "sesame-1234")
         tab.keyboard.press("Enter")
         expect(tab.locator("#status")).to_contain_text("1 replica")
+        expect(tab.locator("#code")).to_contain_text('token=os.environ["ROUTER_BLS_TOKEN"]')
+        assert "open-5678" not in tab.content()
+    expect(tab.locator("#problems")).to_contain_text("The console is not answering")
