@@ -55,15 +55,25 @@ def lines(tab):
 
 
 def hold(tab, path):
-    """Holds the next request to `path`. Gives a wait for it, which gives the way to let it go."""
-    held = []
-    tab.route(f"**/api/{path}*", lambda route: held.append(route), times=1)  # noqa: PLW0108
-
-    def wait():
-        servers.wait_for(lambda: tab.wait_for_timeout(20) or held)
-        return held[0].continue_
-
-    return wait
+    """Holds the answer to the page's next request to `path`, until the result is called."""
+    gate = tab.evaluate_handle(
+        """path => {
+            const usual = fetch;
+            const [arrived, open] = [Promise.withResolvers(), Promise.withResolvers()];
+            window.fetch = async (url, options) => {
+                if (!url.startsWith(`api/${path}`)) return usual(url, options);
+                window.fetch = usual;
+                const answer = await (await usual(url, { ...options, signal: null })).blob();
+                arrived.resolve();
+                await open.promise;
+                return { ok: true, blob: () => answer, json: () => new Response(answer).json() };
+            };
+            const settled = () => new Promise(wake => setTimeout(wake));
+            return () => arrived.promise.then(open.resolve).then(settled);
+        }""",
+        path,
+    )
+    return lambda: gate.evaluate("release => release()")
 
 
 def test_a_page_is_read_by_keyboard_with_its_winners_readings_and_calls(reader, tab):
@@ -107,9 +117,8 @@ def test_turning_a_page_during_a_read_loses_neither_and_mixes_no_files(reader, t
     drop(tab, pdf(["the first page"], ["the second page"]))
     expect(lines(tab)).to_have_text(["the first page"])
 
-    held = hold(tab, "read")
+    release = hold(tab, "read")
     tab.get_by_role("checkbox", name="ocr_en").check()
-    release = held()
     tab.select_option("#page-number", "2")
     expect(lines(tab)).to_have_text(["the second page"])
     expect(tab.locator("#outcome")).to_have_text("Reading…")
@@ -117,16 +126,14 @@ def test_turning_a_page_during_a_read_loses_neither_and_mixes_no_files(reader, t
     expect(tab.locator("#outcome")).to_contain_text("2 lines in")
     expect(tab.locator("#lines summary")).to_have_text(["the second pageocr_en:1"])
 
-    held = hold(tab, "preview")
+    release_page = hold(tab, "preview")
     tab.select_option("#page-number", "1")
-    release_page, held = held(), hold(tab, "read")
+    release = hold(tab, "read")
     drop(tab, page("green tea", "black tea"))
-    release = held()
     expect(tab.locator("#result")).to_be_hidden()
     release()
     expect(lines(tab)).to_have_text(["green tea", "black tea"])
     release_page()
-    tab.wait_for_event("requestfinished")
     expect(lines(tab)).to_have_text(["green tea", "black tea"])
     expect(tab.locator("#picture")).to_have_js_property("naturalHeight", render(["a", "b"]).height)
     expect(tab.locator("#pager")).to_be_hidden()

@@ -64,7 +64,7 @@ def test_a_read_on_the_console_is_no_arms_traffic(server):
         before = counts()
         assert status_of(f"{url}api/read", LINE) == 200
     server.ocr(LINE)
-    servers.wait_for(lambda: (counts() - before >= (2, 1)).all())
+    servers.wait_for(lambda: all(counts() - before >= (2, 1)))
     assert list(counts() - before) == [2, 1]
 
 
