@@ -158,7 +158,7 @@ def test_a_rollouts_figures_and_charts_stay_after_its_promotion(pair, tab):
         tab.reload()
         expect(split.locator("figure")).to_have_count(4)
         expect(cell(split, "candidate", "Agreement")).to_contain_text("with before")
-        expect(cell(split, "candidate", "Errors")).to_contain_text("+0 points on before (")
+        expect(cell(split, "candidate", "Errors")).to_contain_text("+0 points vs before (")
 
 
 def test_a_broken_file_and_a_mistyped_model_are_named_and_stay_in_view(pair, tab):
@@ -170,9 +170,13 @@ def test_a_broken_file_and_a_mistyped_model_are_named_and_stay_in_view(pair, tab
         expect(problems).to_contain_text(re.compile("refused.*line 3.*'verison'"))
         expect(tab.locator("#models label")).to_have_text(["a", "b"])
 
-        pair.set_routes(typo="{model: bb}", old="{model: a, version: 7}")
+        pair.set_routes(typo="{model: bb}", old="{model: a, version: 7}", again="typo")
         expect(problems.locator("p")).to_contain_text(
-            ["unknown model 'bb'; the nearest is 'b'", "(version 7). It has version 1."]
+            [
+                "3 problems",
+                "unknown model 'bb'; the nearest is 'b'",
+                "(version 7). It has version 1.",
+            ]
         )
         tab.set_viewport_size(PHONE)
         tab.locator("#charts").scroll_into_view_if_needed()

@@ -1,7 +1,7 @@
 """Looks at the server, the replicas and the routes files, again and again."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from router_bls.client.connection import Address
@@ -33,8 +33,7 @@ class Watch:
             router.look({name: each[router.name,] for name, each in answering.items()}, now)
         problems = list(self._outages(replicas))
         for router in self._routers:
-            whose = f"{router.name}: " if len(self._routers) > 1 else ""
-            problems += [whose + problem for problem in router.problems]
+            problems += self._of(router, router.problems)
         self._problems.see(problems, now)
         self.state = {
             "time": now,
@@ -43,6 +42,10 @@ class Watch:
             **self._problems.state(),
             "routers": {router.name: router.state for router in self._routers},
         }
+
+    def _of(self, router: RouterWatch, problems: Iterable[str]) -> list[str]:
+        whose = f"{router.name}: " if len(self._routers) > 1 else ""
+        return [whose + problem for problem in problems]
 
     def _outages(self, replicas: Mapping[str, Metrics | None]) -> Iterator[str]:
         silent = [name for name, each in replicas.items() if not each]
@@ -59,7 +62,7 @@ class Watch:
             yield f"The server cannot be called: {error}."
         else:
             for router in self._routers:
-                yield from loaded.lacks(router.name, router.table)
+                yield from self._of(router, loaded.lacks(router.name, router.table))
             if is_all:
                 yield f"The server is up, with no metrics at {', '.join(silent)}. Check --metrics."
                 return

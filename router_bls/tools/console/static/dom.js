@@ -47,8 +47,8 @@ export const tint = (index) => `tint${index % 6}`;
 export const legendEntry = (index, label) =>
   html("li", { class: tint(index) }, svg("svg", { class: "key", viewBox: "0 0 24 8" }, svg("path", { d: "M0 4h24" })), label);
 
-/** With two digits at least, so that a small figure never reads as zero. */
-export const number = (value) => (value == null ? "–" : !value || Math.abs(value) >= 10 ? value.toFixed(0) : value.toPrecision(2));
+/** With two digits at least, so that only a rounding error reads as zero. */
+export const number = (value) => (value == null ? "–" : value < 1e-6 || value >= 10 ? value.toFixed(0) : value.toPrecision(2));
 
 /** Only all or none reads as 100% or 0%. */
 export const percent = (share) => (share == null ? "–" : `${share > 0.9 && share < 1 - 1e-9 ? Math.min(99.9, 100 * share).toFixed(1) : number(100 * share)}%`);

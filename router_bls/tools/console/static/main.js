@@ -10,7 +10,8 @@ const [LOOK_MS, PATIENCE_MS, STALE_SECONDS] = [2000, 10000, 30];
 const looking = new Latest();
 
 function warn(problems, isStale = false) {
-  update(byId("problems"), problems.map(({ text, since }) => html("p", {}, text, since ? html("small", {}, ` Since ${clock(since)}.`) : "")));
+  const count = problems.length > 2 ? [html("p", {}, html("b", {}, counted(problems.length, "problem")))] : []; // the bar may scroll
+  update(byId("problems"), count.concat(problems.map(({ text, since }) => html("p", {}, text, since ? html("small", {}, ` Since ${clock(since)}.`) : ""))));
   document.body.classList.toggle("stale", isStale);
 }
 

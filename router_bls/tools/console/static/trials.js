@@ -57,6 +57,6 @@ function difference(found, format, unit, first) {
   if (!found) return "";
   const [value, low, high] = found;
   const signed = (each) => `${each < 0 ? "−" : "+"}${format(Math.abs(each))}`;
-  const text = `${signed(value)} ${unit} on ${first}${low == null ? "" : ` (${signed(low)} to ${signed(high)})`}`;
+  const text = `${signed(value)} ${unit} vs ${first}${low == null ? "" : ` (${signed(low)} to ${signed(high)})`}`;
   return low > 0 || high < 0 ? html("b", {}, text) : text;
 }
