@@ -4,6 +4,7 @@ Every scalar stays text until a setting asks for a number, so `no` is Norwegian,
 eight, and `1.10` is not `1.1`.
 """
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -111,6 +112,15 @@ def text_of(data: bytes) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise RoutesError(Mistake(line, "the text is not UTF-8; save it as UTF-8")) from None
     return text.replace("\N{NO-BREAK SPACE}", " ")  # from text pasted off a web page
+
+
+def spliced(data: bytes, start: int, end: int, new: str) -> bytes:
+    """In the file's own encoding. Places count as in `text_of`."""
+    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    encoding = wide.get(data[:2], "utf-8")
+    text = data.decode(encoding)
+    skipped = text.startswith("\ufeff")
+    return (text[: start + skipped] + new + text[end + skipped :]).encode(encoding)
 
 
 def _compose(text: str) -> yaml.Node:

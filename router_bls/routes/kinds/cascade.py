@@ -74,10 +74,10 @@ class Cascade(Route, frozen=True):
         return needs._replace(outputs=needs.outputs | name, confidences=needs.confidences | name)
 
     def _unsure(self, answers: Answers, rows: Array, threshold: float) -> Array:
-        sure = [part.rows[self._confidence(part) >= threshold] for part in answers]
+        sure = [part.rows[self.confidence_of(part) >= threshold] for part in answers]
         return np.setdiff1d(rows, np.concatenate(sure)) if sure else rows
 
-    def _confidence(self, answer: Answer) -> Array:
+    def confidence_of(self, answer: Answer) -> Array:
         """A row's highest value, so that class probabilities serve as they are."""
         values = answer.output(self.confidence)
         if self.softmax:

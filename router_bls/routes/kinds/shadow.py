@@ -3,21 +3,16 @@
 import asyncio
 import math
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated
 
-import numpy as np
 from pydantic import BeforeValidator, Field, InstanceOf
 
-from router_bls.protocol.answers import Answer, Answers
+from router_bls.protocol.answers import Answers
 from router_bls.protocol.errors import Busy, RouterError
-from router_bls.protocol.packing import ANSWERS
-from router_bls.protocol.report import REPORT
-from router_bls.protocol.tensors import Tensors
-from router_bls.routes.agreement.comparison import Comparison, compare
+from router_bls.routes.agreement.answers import compare_answers
 from router_bls.routes.agreement.measures import Measure
 from router_bls.routes.job import Job, Record
 from router_bls.routes.kinds.model import Model
@@ -95,24 +90,10 @@ class Shadow(Route, frozen=True):
         describe = job.services.dispatcher.transport.describe
         labelled = {name for model in self._served_by for name in describe(model).labelled}
         # In a thread, since large tensors or long texts would hold up callers.
-        parts = await asyncio.to_thread(self._compare, served, tried, labelled)
-        for answer, comparison in parts:
+        parts = await asyncio.to_thread(compare_answers, served, tried, self.compare, labelled)
+        for _, answer, comparison in parts:
             meter.compared(labels, answer, comparison)
-        meter.agreed(labels, sum(int(each.agreed.sum()) for _, each in parts) / len(job.rows))
-
-    def _compare(
-        self, served: Answers, tried: Answers, labelled: set[str]
-    ) -> list[tuple[Answer, Comparison]]:
-        """Each side's first answer to each row. Rows that came from the same calls go together."""
-        theirs = tried.by_row()
-        pairs = defaultdict(list)
-        for row, [ours, *_] in served.by_row().items():
-            pairs[id(ours[0]), id(theirs[row][0][0])].append((ours, theirs[row][0]))
-        parts = []
-        for rows in pairs.values():
-            one, other = (_rows_of(side) for side in zip(*rows, strict=True))
-            parts.append((rows[0][1][0], compare(one, other, len(rows), self.compare, labelled)))
-        return parts
+        meter.agreed(labels, sum(int(each.agreed.sum()) for *_, each in parts) / len(job.rows))
 
     @cached_property
     def _served_by(self) -> list[Model]:
@@ -120,18 +101,6 @@ class Shadow(Route, frozen=True):
 
     def _labels(self, job: Job) -> Labels:
         return ("route", job.origin.route), ("split", self.name), ("candidate", self.candidate.name)
-
-
-def _rows_of(found: Sequence[tuple[Answer, int]]) -> Tensors:
-    """Some rows of one answer. An output that is about the whole call counts for each."""
-    answer, indices = found[0][0], [index for _, index in found]
-    return {
-        name: np.take(tensor, indices, axis=0)
-        if tensor.shape[:1] == answer.rows.shape
-        else np.broadcast_to(tensor, (len(indices), *tensor.shape))
-        for name, tensor in answer.outputs.items()
-        if name not in (REPORT, ANSWERS)  # of a model that is itself a router
-    }
 
 
 def _as_shadow(job: Job) -> Job:

@@ -4,7 +4,6 @@ The route's own entry is renamed where it stands, and one line above it takes it
 comment stays, and taking that line out again gives the first file byte for byte.
 """
 
-import codecs
 import json
 import re
 from contextlib import suppress
@@ -17,7 +16,7 @@ import yaml
 from router_bls.protocol.errors import SetupError, unknown
 from router_bls.routes.agreement.comparison import Chosen
 from router_bls.routes.agreement.measures import Measure
-from router_bls.routes.file.document import entries_of, text_of
+from router_bls.routes.file.document import entries_of, spliced, text_of
 
 SHADOW, DONE = 0.0, -1.0
 """Stages. Any other is the candidate's share, in per cent."""
@@ -54,9 +53,7 @@ class Stages:
         share = re.search(rf'"{CANDIDATE}": {{"weight": "([\d.]+)"', entry)
         stage, text = float(share[1]) if share else SHADOW, text_of(data)
         ours, theirs = _key(text, route), _key(text, kept[1])
-        original = _spliced(
-            data, ours.start_mark.index, theirs.end_mark.index, _written(text, ours)
-        )
+        original = spliced(data, ours.start_mark.index, theirs.end_mark.index, _written(text, ours))
         stages = cls(original, route, candidate, kept[1], _compare_in(routes[route]))
         if ours.start_mark.index > theirs.start_mark.index or stages.at(stage) != data:
             raise SetupError(
@@ -80,7 +77,7 @@ class Stages:
         line_end = "\r\n" if "\r\n" in text else "\n"
         parting = ", " if _routes_node(text).flow_style else line_end + indent
         line = f"{_written(text, key)}: {self._entry(stage)}{parting}{self.aside}"
-        return _spliced(self.original, start, end, line)
+        return spliced(self.original, start, end, line)
 
     def shadow_at(self, stage: float) -> str:
         """The name of the shadow, as the metrics have it."""
@@ -126,12 +123,3 @@ def _key(text: str, name: str) -> yaml.Node:
 
 def _written(text: str, key: yaml.Node) -> str:
     return text[key.start_mark.index : key.end_mark.index]
-
-
-def _spliced(data: bytes, start: int, end: int, new: str) -> bytes:
-    """In the file's own encoding. Places count from after a byte-order mark."""
-    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-    encoding = wide.get(data[:2], "utf-8")
-    text = data.decode(encoding)
-    skipped = text.startswith("\ufeff")
-    return (text[: start + skipped] + new + text[end + skipped :]).encode(encoding)
