@@ -52,6 +52,8 @@ class Page(BaseModel, frozen=True):
     """In pixels."""
     dpi: float | None = None
     """For a PDF, the resolution that the sizes and boxes are in."""
+    turned: int = 0
+    """The degrees by which the page was turned anticlockwise to be read. Boxes are not turned."""
     lines: list[Line]
     """In reading order. A blank page has none."""
 

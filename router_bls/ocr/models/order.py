@@ -33,7 +33,8 @@ class Order(ThreadedStage):
         lines = [{**lines[i], "box": np.rint(boxes[i]).astype(int).tolist()} for i in order]
         text = "\n".join(line["text"] for line in lines)
         resolution = {"dpi": origin.dpi} if origin.dpi else {}
-        page = {"width": width, "height": height, **resolution, "lines": lines}
+        turned = {"turned": 90 * origin.quarter_turns} if origin.quarter_turns else {}
+        page = {"width": width, "height": height, **resolution, **turned, "lines": lines}
         routing = Routing.model_validate_json(inputs["REPORT"][0]).on_page(origin.number)
         legibility = Legibility.of(inputs["BOXES"], inputs["SURENESS"], text)
         return {
