@@ -27,8 +27,7 @@ class Legibility(NamedTuple):
     def of(cls, boxes: Array, confidences: Array, text: str) -> "Legibility":
         lengths = np.maximum(*sides(boxes))
         sureness = float(np.average(confidences, weights=lengths)) if lengths.any() else 1.0
-        wide = sum(unicodedata.east_asian_width(letter) == "W" for letter in text)
-        return cls(sureness, runs_down(boxes), 3 * wide > len(text))
+        return cls(sureness, runs_down(boxes), is_ideographic(text))
 
     @property
     def is_doubtful(self) -> bool:
@@ -54,6 +53,10 @@ def sides(boxes: Array) -> tuple[Array, Array]:
 def runs_down(boxes: Array) -> bool:
     across, down = sides(boxes)
     return bool(down[down >= _LONG * across].sum() > 2 * across[across >= _LONG * down].sum())
+
+
+def is_ideographic(text: str) -> bool:
+    return 3 * sum(unicodedata.east_asian_width(letter) == "W" for letter in text) > len(text)
 
 
 def runs_leftwards(text: str) -> bool:
