@@ -16,7 +16,8 @@ COMMANDS = {
     "health": "Check that a server really answers.",
     "tune": "Find the best batching settings and instance counts.",
     "console": "Serve a page for trying models and watching routes.",
-    "compare": "Run two OCR routes over the same files.",
+    "compare": "Run two routes over the same samples.",
+    "calibrate": "Find a cascade's cheapest thresholds.",
     "ocr": "Read the text in images and PDFs.",
     "weights": "Fetch model weights.",
 }

@@ -1,14 +1,12 @@
 """`router-bls compare`."""
 
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.progress import track
 
+from router_bls.cli.agree import AgreeOption, chosen_measures
 from router_bls.cli.common import (
     JsonOption,
     RepositoryOption,
@@ -16,36 +14,48 @@ from router_bls.cli.common import (
     TokenOption,
     WeightsOption,
     address_of,
-    own_server,
     print_json,
     stderr,
 )
-from router_bls.cli.files import files_in, shown
-from router_bls.cli.routes_file import LiveOption, RoutesFile
-from router_bls.client import BadInput, Client
-from router_bls.client.connection import Address
-from router_bls.ocr.compare.labels import LabelledPage, is_page, labelled_pages
-from router_bls.ocr.compare.report import report
-from router_bls.ocr.compare.study import Case, summary
-from router_bls.ocr.compare.sweep import Sweep, sweep
+from router_bls.cli.files import shown
+from router_bls.cli.routes_file import LiveOption, RouterOption
+from router_bls.cli.trial import (
+    IndependentOption,
+    ModelOption,
+    Samples,
+    SamplesArgument,
+    ServerOption,
+    Trial,
+    routes_file_of,
+    trial_of,
+)
+from router_bls.ocr.compare import study as ocr
+from router_bls.ocr.compare.labels import LabelledPage, labelled_pages
+from router_bls.ocr.compare.report import report as ocr_report
+from router_bls.ocr.compare.sweep import sweep
 from router_bls.ocr.probe import refuses_options
-from router_bls.protocol.errors import SetupError
+from router_bls.protocol.errors import SetupError, unknown
+from router_bls.protocol.parameters import split_names
 from router_bls.routes.file.live import read_routes
 from router_bls.routes.file.load import revision_of
-from router_bls.tools.compare.lineup import Contender, opened_up
-
-_FILE_SECONDS = 3600
+from router_bls.routes.table import Table
+from router_bls.tools.compare.classes import Classes, labels_of
+from router_bls.tools.compare.judge import Judge
+from router_bls.tools.compare.report import Report
+from router_bls.tools.compare.study import Study
+from router_bls.tools.compare.unread import Unread, failures_in, listing
 
 
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A route's name, or several.")],
     b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Pages, perhaps with labels.")],
+    paths: SamplesArgument,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The report.")] = Path("compare.html"),
-    url: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="A server's gRPC address. Default: start one."),
-    ] = None,
+    agree: AgreeOption = None,
+    independent_rows: IndependentOption = False,
+    router: RouterOption = None,
+    model: ModelOption = None,
+    url: ServerOption = None,
     token: TokenOption = None,
     tls: TlsOption = None,
     routes: LiveOption = None,
@@ -53,78 +63,74 @@ def compare(
     weights: WeightsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run two OCR routes over the same files, and say how they differ and which is right."""
+    """Run two routes over the same samples, and say how they differ and which to choose."""
     if out.is_dir() or not out.parent.is_dir():
         raise SetupError("--out must name a file in a folder that exists.")
-    labels = {page.file: page for page in labelled_pages(folder)}
-    files = [file.absolute() for file in files_in([folder]) if is_page(file)]
-    routes_file = RoutesFile(routes, model_repository, "ocr_router", None, as_json=as_json)
-    table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
-    with ExitStack() as stack:
-        if url:
-            address = address_of(url, token, tls)
-            contenders = [Contender.as_served(name, table) for name in (a, b)]
-        else:
-            contenders, data = opened_up((a, b), table, data)
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "routes.yaml")
-            scratch.write_bytes(data)
-            address = stack.enter_context(own_server(routes_file.repository, weights, scratch))
-        cases = list(_cases(address, contenders, files, labels))
-    if not cases:
-        raise SetupError(f"No file in {shown(folder)} could be read.")
-
-    sweeps = {}
-    is_served = cases[0].passes[0].result.routing.revision == revision_of(data)
-    for side, (name, contender) in enumerate(zip((a, b), contenders, strict=True)):
-        if contender.below is not None and contender.steps and is_served:
-            sweeps[name] = sweep(cases, side, contender.below)
-        elif contender.below is not None:
-            stderr.print(f"To sweep {name}, give the server's --routes, with its steps public.")
-    found = summary((a, b), cases)
-    _write(out, found, cases, sweeps)
-    if as_json:
-        swept = {name: [p._asdict() for p in each.points] for name, each in sweeps.items()}
-        print_json({**found, "sweeps": swept, "report": str(out)})
+    routes_file = routes_file_of(routes, model_repository, router, as_json=as_json)
+    samples = Samples.at(paths, routes_file, out)
+    table, data = None, b""
+    if routes or not url or routes_file.path.exists():  # a server needs none from us
+        table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
+    chosen = chosen_measures(agree, table, b)
+    folders = [path for path in paths if path.is_dir()]
+    address = address_of(url, token, tls) if url else None
+    if samples.are_pages:
+        if independent_rows:
+            raise SetupError(
+                "The lines of a page are not independent: leave out --independent-rows."
+            )
+        pages = [page for folder in folders for page in labelled_pages(folder)]
+        with trial_of((a, b), routes_file, table, data, address, weights) as trial:
+            report = _of_pages(trial, samples, Judge(chosen), pages)
     else:
-        print(*_told(found), f"The report is {shown(out)}.", sep="\n")
-    raise typer.Exit(len(cases) < len(files))
-
-
-def _cases(
-    address: Address,
-    contenders: Sequence[Contender],
-    files: Sequence[Path],
-    labels: Mapping[Path, LabelledPage],
-) -> Iterator[Case]:
-    quiet = not stderr.is_terminal
-    with Client(address.url, timeout=_FILE_SECONDS, token=address.token, tls=address.tls) as client:
-        for number, file in enumerate(track(files, "Reading", console=stderr, disable=quiet)):
-            try:
-                # The two take turns to go first.
-                yield Case.read(client, file, labels.get(file), contenders, b_first=number % 2 == 1)
-            except (BadInput, OSError) as error:
-                if any(refuses_options(client, models=each.models) for each in contenders):
-                    raise
-                stderr.print(f"router-bls: {shown(file)}: {getattr(error, 'strerror', error)}")
-
-
-def _write(
-    out: Path, found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]
-) -> None:
+        labels = labels_of(list(samples.files.values()), folders)
+        if table and url:
+            _check_public((a, b), table, routes_file.path)
+        with trial_of((a, b), routes_file, table, data, address, weights) as trial:
+            classes = Classes(routes_file.repository, trial.router, trial.configs)
+            judge, read = Judge(chosen, trial.labelled()), trial.reader(model)
+            study = Study(trial.asker(), trial.contenders, judge, classes, labels)
+            unread = samples.each(lambda file, name: study.add(file, name, *read(file)))
+        report = study.report(unread, independent_rows=independent_rows)
     try:
-        out.write_text(report(found, cases, sweeps), "utf-8", "backslashreplace")
+        out.write_text(report.page(), "utf-8", "backslashreplace")
     except OSError as error:
         raise SetupError(f"Cannot write {shown(out)}: {error.strerror}.") from error
+    if as_json:
+        print_json({**report.found, "report": str(out)})
+    else:
+        print(*report.lines(), f"The report is {shown(out)}.", sep="\n")
+    raise typer.Exit(bool(report.found["unread"]))
 
 
-def _told(found: Mapping[str, Any]) -> Iterator[str]:
-    for route in found["routes"]:
-        times = "p50 {p50_ms:.0f} ms, p95 {p95_ms:.0f} ms".format(**route)
-        rows = ", ".join(f"{count} rows to {model}" for model, count in route["rows"].items())
-        score = "" if route["f1"] is None else f"; F1 {route['f1']:.2f}"
-        yield f"{route['name']}: {times}; {rows or 'no rows'}{score}"
-    yield "They agree on {agreement:.1%} of {lines} lines in {files} files.".format(**found)
-    if found["f1_interval"]:
-        interval = "95%: {:+.2f} to {:+.2f}".format(*found["f1_interval"])
-        yield f"B less A: {found['f1_difference']:+.2f} points of F1 ({interval})."
-    yield f"Verdict: {found['verdict']}."
+def _check_public(names: Sequence[str], table: Table, file: Path) -> None:
+    for name in (each for several in names for each in split_names(several) or [several]):
+        if name not in table.public:
+            cause = unknown("route", name, table.public)
+            raise SetupError(f"With --url, a route must be public in {shown(file)}: {cause}.")
+
+
+def _of_pages(
+    trial: Trial, samples: Samples, judge: Judge, labels: Sequence[LabelledPage]
+) -> Report:
+    by_file = {page.file.resolve(): page for page in labels}
+    study = ocr.Study(trial.client, trial.contenders, judge, by_file)
+
+    def take(file: Path, name: str) -> None:
+        try:
+            study.add(file, name)
+        except Unread as error:
+            if any(refuses_options(trial.client, models=c.models) for c in trial.contenders):
+                raise SetupError(error) from error
+            raise
+
+    unread, sweeps = samples.each(take), {}
+    is_served = study.cases[0].passes[0].result.routing.revision == revision_of(trial.routes)
+    for side, (name, _, cascade, steps) in enumerate(trial.contenders):
+        if cascade and steps and is_served:
+            sweeps[name] = sweep(study.cases, side, cascade)
+        elif cascade:
+            stderr.print(f"To sweep {name}, give the server's --routes, with its steps public.")
+    swept = {name: [point._asdict() for point in each.points] for name, each in sweeps.items()}
+    found = {**study.summary(failures_in(unread)), "sweeps": swept, "unread": listing(unread)}
+    return ocr_report(found, study.cases, sweeps)

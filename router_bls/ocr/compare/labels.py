@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from router_bls.protocol.errors import SetupError
-from router_bls.protocol.text import decoded
+from router_bls.tools.compare.labels import LIST, records_in, text_in
 
 Box = Sequence[Sequence[float]]
 
-_LABELS = "labels.jsonl"
 _UNSPACED_SCRIPTS = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
 
 
@@ -59,10 +57,10 @@ class _Line(BaseModel):
 def labelled_pages(folder: Path) -> list[LabelledPage]:
     """From each labels.jsonl under the folder, and from `NAME.txt` beside a file `NAME.*`."""
     files = sorted(path for path in folder.absolute().rglob("*") if path.is_file())
-    pages = [page for file in files if file.name == _LABELS for page in _listed(file)]
+    pages = [page for file in files if file.name == LIST for page in _listed(file)]
     for file in filter(is_page, files):
         if (beside := file.with_suffix(".txt")).is_file():
-            pages.append(LabelledPage(file.parent.name, file, [_text(beside)]))
+            pages.append(LabelledPage(file.parent.name, file, [text_in(beside)]))
     return pages
 
 
@@ -82,29 +80,12 @@ def holding(box: Box, regions: Sequence[Box]) -> list[int]:
 
 
 def _listed(labels: Path) -> Iterator[LabelledPage]:
-    for number, text in enumerate(re.split("\r\n?|\n", _text(labels)), 1):
-        if not text.strip():
-            continue
-        try:
-            line = _Line.model_validate_json(text)
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
-            raise SetupError(f"{labels}: line {number}: {cause}.") from None
-        if not (file := labels.parent / line.image.replace("\\", "/")).is_file():
-            raise SetupError(f"{labels}: line {number}: there is no file {line.image!r}.")
+    for file, line in records_in(labels, _Line, "image"):
         ranked = sorted((item.order, item.quad) for item in line.items if item.order is not None)
         texts, unlabelled = [item.text for item in line.items], [each.quad for each in line.ignore]
         yield LabelledPage(
             labels.parent.name, file, texts, unlabelled, [quad for _, quad in ranked]
         )
-
-
-def _text(path: Path) -> str:
-    try:
-        return decoded(path.read_bytes())
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8; save it as UTF-8.") from None
 
 
 def _bag(texts: Iterable[str]) -> Counter[str]:

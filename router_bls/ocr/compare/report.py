@@ -1,97 +1,93 @@
-"""One self-contained HTML page."""
+"""What a report on OCR shows: plots, and the lines that differ beside their crops."""
 
-import base64
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
 from itertools import groupby, islice
 from typing import Any
 
-import jinja2
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from PIL import Image
 
+from postprocess_ensemble.direction import is_ideographic
 from preprocess_ensemble.crop import crop_lines
 from router_bls.client import Line
-from router_bls.ocr.compare.study import Case, f1
+from router_bls.ocr.compare.study import Case, Pair, f1
 from router_bls.ocr.compare.sweep import Point, Sweep
 from router_bls.ocr.files import open_image
+from router_bls.protocol.tensors import Array
+from router_bls.tools.compare.differences import MOST_SHOWN, Difference, Side, marked
+from router_bls.tools.compare.plots import (
+    BLUE,
+    ORANGE,
+    Plot,
+    data_url,
+    embedded,
+    new_figure,
+    paired,
+)
+from router_bls.tools.compare.report import Report, Terms
 
-_MOST_LINES = 500
-_BLUE, _ORANGE = "#0072b2", "#d55e00"
 
-
-def report(found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]) -> str:
-    a, b = names = [route["name"] for route in found["routes"]]
+def report(found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]) -> Report:
+    names = [route["name"] for route in found["routes"]]
     milliseconds = [[1000 * each.seconds for each in case.passes] for case in cases]
-    plots = [_paired("Latency of each file (ms)", names, milliseconds)]
+    plots = [paired("Latency of each file (ms)", names, milliseconds)]
     if scores := [[f1(c.labels, each.lines) for each in c.passes] for c in cases if c.labels]:
-        plots.append(_paired("F1 of each file", names, scores))
+        plots.append(paired("F1 of each file", names, scores))
     measure = "mean F1" if scores else "lines as the last step reads them (%)"
     plots += [_swept(name, measure, *each) for name, each in sweeps.items()]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
-    )
-    lines = list(islice(_differences(cases), _MOST_LINES))
-    return templates.get_template("report.html").render(found, a=a, b=b, plots=plots, shown=lines)
+    shown = [
+        each
+        for is_spacing in (False, True)
+        for each in islice(_differences(cases, is_spacing=is_spacing), MOST_SHOWN)
+    ]
+    return Report(found, Terms("lines", "F1"), plots, shown)
 
 
-def _paired(title: str, names: Sequence[str], pairs: Sequence[Sequence[float]]) -> tuple[str, str]:
-    figure, axes = _figure(*names)
-    ends = [np.min(pairs), np.max(pairs)]
-    axes.plot(ends, ends, color="#999999", linewidth=1, label="no difference")
-    axes.plot(*np.transpose(pairs), "o", color=_BLUE, alpha=0.7)
-    return title, _embedded(figure, axes)
+def upright_crop(pixels: Array, line: Line, turned: int) -> Array:
+    """`turned`: the degrees by which the page was turned anticlockwise to be read."""
+    box = np.roll(np.array(line.box, np.float32), -(turned // 90), axis=0)
+    [crop] = crop_lines(pixels, box[np.newaxis])
+    across, down = np.linalg.norm(box[[1, 3]] - box[0], axis=1)
+    was_laid_down = down > across and crop.shape[1] > crop.shape[0]
+    # A tall box is cut as a line that runs down. Ideographs and lone letters stand upright in one.
+    stands = is_ideographic(line.text) or len(line.text) == 1
+    return np.rot90(crop, -1) if was_laid_down and stands else crop
 
 
-def _swept(name: str, measure: str, present: float, points: Sequence[Point]) -> tuple[str, str]:
-    figure, axes = _figure("reading time, where the last step alone is 1", measure)
-    axes.plot([p.cost for p in points], [p.score for p in points], "o-", color=_BLUE)
+def _swept(name: str, measure: str, present: float, points: Sequence[Point]) -> Plot:
+    figure, axes = new_figure("reading time, where the last step alone is 1", measure)
+    axes.plot([p.cost for p in points], [p.score for p in points], "o-", color=BLUE)
     labelled, span = -1.0, np.ptp([point.cost for point in points])
     for point in points:
         if point.below == present:
-            axes.plot(point.cost, point.score, "D", color=_ORANGE, label=f"now: below {present:g}")
+            axes.plot(point.cost, point.score, "D", color=ORANGE, label=f"now: below {present:g}")
         if point.cost > labelled + span / 10:  # or the labels would pile up
             labelled = point.cost
             axes.annotate(f"{point.below:g}", point[1:], (4, -12), textcoords="offset points")
     axes.margins(0.1)
-    return f"{name} at other thresholds", _embedded(figure, axes)
+    return Plot(f"{name} at other thresholds", embedded(figure, axes))
 
 
-def _figure(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure((4.6, 3.4), layout="constrained")
-    axes = figure.subplots()
-    axes.set(xlabel=across, ylabel=up)
-    axes.grid(alpha=0.3)
-    return figure, axes
-
-
-def _embedded(figure: Figure, axes: Axes) -> str:
-    axes.legend()
-    figure.savefig(file := io.BytesIO(), format="png", dpi=150)
-    return _data_url("png", file)
-
-
-def _data_url(kind: str, file: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
-
-
-def _differences(cases: Sequence[Case]) -> Iterator[dict[str, Any]]:
+def _differences(cases: Sequence[Case], *, is_spacing: bool) -> Iterator[Difference]:
     for case in cases:
-        differences = sorted(case.differences(), key=lambda each: each[0][0])
-        for number, on_page in groupby(differences, key=lambda each: each[0][0]):
+        pairs = (pair for pair in case.differences() if pair.is_spacing == is_spacing)
+        for number, on_page in groupby(sorted(pairs, key=_page), key=_page):
             pixels = np.asarray(open_image(case.file.read_bytes(), number))
-            for (_, box), a, b in on_page:
-                [crop] = crop_lines(pixels, np.array([box], np.float32))
+            for _, *lines in on_page:
+                side, line = next((side, line) for side, line in enumerate(lines) if line)
+                crop = upright_crop(pixels, line, case.passes[side].result.pages[number - 1].turned)
                 Image.fromarray(crop).save(file := io.BytesIO(), "JPEG", quality=80)
-                place = {"file": case.file.name, "page": number, "crop": _data_url("jpeg", file)}
-                yield {**place, "readings": [(a, _marked(a, b)), (b, _marked(b, a))]}
+                pieces = marked(*(each.text if each else "" for each in lines))
+                sides = list(map(Side, pieces, map(_note, lines)))
+                yield Difference(
+                    f"{case.name}, page {number}", sides, is_spacing, data_url("jpeg", file)
+                )
 
 
-def _marked(line: Line | None, other: Line | None) -> list[tuple[str, bool]]:
-    """Its text in pieces, each with whether the other reading lacks it."""
-    ours, theirs = (each.text if each else "" for each in (line, other))
-    changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
-    return [(ours[start:end], kind != "equal") for kind, start, end, _, _ in changes if end > start]
+def _page(pair: Pair) -> int:
+    return pair.spot[0]
+
+
+def _note(line: Line | None) -> str:
+    return f"{line.confidence:.2f}, {line.model}" if line else "nothing read"

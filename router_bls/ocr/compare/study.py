@@ -1,7 +1,6 @@
 """What two routes made of the same files."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,16 @@ import numpy as np
 
 from router_bls.client import Client, Line, Result
 from router_bls.ocr.compare.labels import Box, LabelledPage
+from router_bls.protocol.answers import Answer, Answers
+from router_bls.protocol.context import PROBE_PARAMETER
+from router_bls.protocol.tensors import Array, bytes_tensor
+from router_bls.tools.compare.asking import rows_to_models
+from router_bls.tools.compare.conclusion import Evidence
+from router_bls.tools.compare.differences import differ_in_spacing
+from router_bls.tools.compare.judge import Judge
 from router_bls.tools.compare.lineup import Contender
+from router_bls.tools.compare.study import shares_of
+from router_bls.tools.compare.unread import in_turn
 from router_bls.tools.compare.verdict import Verdict
 
 Spot = tuple[int, tuple[tuple[int, int], ...]]
@@ -30,7 +38,9 @@ class Pass(NamedTuple):
     @classmethod
     def made(cls, client: Client, data: bytes, route: str, *, cache: bool) -> "Pass":
         started = time.perf_counter()
-        result = client.ocr(data, models=route, min_confidence=0, cache=cache)
+        result = client.ocr(
+            data, models=route, min_confidence=0, cache=cache, parameters={PROBE_PARAMETER: True}
+        )
         return cls(result, time.perf_counter() - started)
 
     @property
@@ -49,69 +59,108 @@ def f1(labels: LabelledPage, lines: Mapping[Spot, Line]) -> float:
     return labels.f1(found)
 
 
+def length(spot: Spot) -> float:
+    """In line heights, which is what the time to read it goes by."""
+    sides = np.linalg.norm(np.subtract(spot[1][1::2], spot[1][0]), axis=1) + 1
+    return float(sides.max() / sides.min())
+
+
+def as_answers(lines: Sequence[Line | None], *, with_confidence: bool) -> Answers:
+    """As a recogniser gives them. Where nothing was read, the text is empty."""
+    outputs = {"TEXT": bytes_tensor(*(line.text.encode() if line else b"" for line in lines))}
+    if with_confidence:
+        outputs["CONFIDENCE"] = np.array([line.confidence if line else 0.0 for line in lines])
+    return Answers((Answer("ocr", "latest", np.arange(len(lines)), outputs),))
+
+
+class Pair(NamedTuple):
+    spot: Spot
+    a: Line | None
+    b: Line | None
+
+    @property
+    def is_spacing(self) -> bool:
+        return bool(self.a and self.b and differ_in_spacing(self.a.text, self.b.text))
+
+
 @dataclass(frozen=True)
 class Case:
     file: Path
+    name: str
     labels: LabelledPage | None
     passes: Sequence[Pass]
     """A's and B's."""
     steps: Sequence[Sequence[Pass]]
     """For each of the two that is a cascade, every step's own."""
+    pairs: Sequence[Pair]
+    agreed: Array
+    """For each pair."""
 
-    @classmethod
-    def read(
-        cls,
+    def differences(self) -> Iterator[Pair]:
+        return (pair for pair, agreed in zip(self.pairs, self.agreed, strict=True) if not agreed)
+
+
+class Study:
+    def __init__(
+        self,
         client: Client,
-        file: Path,
-        labels: LabelledPage | None,
         contenders: Sequence[Contender],
-        *,
-        b_first: bool,
-    ) -> "Case":
-        data, turn = file.read_bytes(), -1 if b_first else 1
-        passes = [Pass.made(client, data, each.models, cache=False) for each in contenders[::turn]]
+        judge: Judge,
+        labels: Mapping[Path, LabelledPage],
+    ) -> None:
+        self._client, self._contenders, self._judge = client, contenders, judge
+        self._labels = labels
+        self.cases: list[Case] = []
+
+    def add(self, file: Path, name: str) -> None:
+        client, contenders, data = self._client, self._contenders, file.read_bytes()
+        passes = in_turn(
+            contenders, len(self.cases), lambda route: Pass.made(client, data, route, cache=False)
+        )
         if firsts := [each.steps[0] for each in contenders if each.steps]:
             # Steps are timed on a page that is in the cache, so on reading alone.
             Pass.made(client, data, firsts[0], cache=True)
         steps = [
             [Pass.made(client, data, s, cache=True) for s in each.steps] for each in contenders
         ]
-        return cls(file, labels, passes[::turn], steps)
+        a, b = (kept(each.lines) for each in passes)
+        pairs = [Pair(spot, a.get(spot), b.get(spot)) for spot in {**a, **b}]
+        is_asked = not self._judge.chosen.keys() <= {"TEXT"}
+        agreed = self._judge.agreed(
+            as_answers([pair.a for pair in pairs], with_confidence=is_asked),
+            as_answers([pair.b for pair in pairs], with_confidence=is_asked),
+        )
+        labels = self._labels.get(file.resolve())
+        self.cases.append(Case(file, name, labels, passes, steps, pairs, agreed))
 
-    def pairs(self) -> Iterator[tuple[Spot, Line | None, Line | None]]:
-        a, b = (kept(each.lines) for each in self.passes)
-        return ((spot, a.get(spot), b.get(spot)) for spot in {**a, **b})
-
-    def differences(self) -> Iterator[tuple[Spot, Line | None, Line | None]]:
-        return ((spot, a, b) for spot, a, b in self.pairs() if not (a and b and a.text == b.text))
-
-
-def summary(names: Sequence[str], cases: Sequence[Case]) -> dict[str, Any]:
-    labelled = [(case, case.labels) for case in cases if case.labels]
-    scores = [[f1(labels, case.passes[side].lines) for case, labels in labelled] for side in (0, 1)]
-    lines = sum(len(list(case.pairs())) for case in cases)
-    differing = sum(len(list(case.differences())) for case in cases)
-    verdict = Verdict.of(scores[0], scores[1], names) if labelled else None
-    return {
-        "files": len(cases),
-        "labelled": len(labelled),
-        "lines": lines,
-        "differing": differing,
-        "agreement": 1 - differing / max(1, lines),
-        "routes": [
-            _figures(name, [case.passes[side] for case in cases], scores[side])
-            for side, name in enumerate(names)
-        ],
-        "f1_difference": verdict and verdict.difference,
-        "f1_interval": verdict and verdict.interval,
-        "verdict": verdict.words if verdict else "no labels, so accuracy is unknown",
-    }
-
-
-def _figures(name: str, passes: Sequence[Pass], scores: Sequence[float]) -> dict[str, Any]:
-    rows: Counter[str] = Counter()
-    for call in (call for each in passes for call in each.result.routing.calls):
-        rows[f"{call.model}:{call.version}"] += call.rows
-    p50, p95 = np.percentile([1000 * each.seconds for each in passes], (50, 95)).tolist()
-    mean_f1 = mean(scores) if scores else None
-    return {"name": name, "p50_ms": p50, "p95_ms": p95, "rows": dict(rows), "f1": mean_f1}
+    def summary(self, failures: Sequence[int]) -> dict[str, Any]:
+        names, cases = [each.name for each in self._contenders], self.cases
+        labelled = [(case, case.labels) for case in cases if case.labels]
+        scores = [[f1(labels, c.passes[side].lines) for c, labels in labelled] for side in (0, 1)]
+        lines = sum(len(case.pairs) for case in cases)
+        differing = [pair for case in cases for pair in case.differences()]
+        verdict = Verdict.of(scores[0], scores[1], names) if labelled else None
+        seconds = [[case.passes[side].seconds for case in cases] for side in (0, 1)]
+        shares = shares_of([case.agreed for case in cases], independent_rows=False)
+        evidence = Evidence(names, seconds, shares, verdict, len(labelled), "pages", failures)
+        return {
+            "files": len(cases),
+            "labelled": len(labelled),
+            "lines": lines,
+            "differing": len(differing),
+            "spacing": sum(pair.is_spacing for pair in differing),
+            "agreement": 1 - len(differing) / max(1, lines),
+            "routes": [
+                {
+                    "name": name,
+                    **evidence.latency(side),
+                    "rows": rows_to_models([case.passes[side].result.routing for case in cases]),
+                    "f1": mean(scores[side]) if labelled else None,
+                }
+                for side, name in enumerate(names)
+            ],
+            "f1_difference": verdict and verdict.difference,
+            "f1_interval": verdict and verdict.interval,
+            **self._judge.figures(),
+            **evidence.figures(),
+        }

@@ -1,1 +1,1 @@
-"""What to ask two routes, and what their scores allow us to say."""
+"""Two routes of any router over the same samples, and what that allows us to say."""

@@ -1,8 +1,8 @@
-"""What to ask a server for, to compare two routes and to sweep those that are cascades."""
+"""What to ask a server for, to run a route and, if it is a cascade, each of its steps."""
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from router_bls.protocol.errors import SetupError, unknown
 from router_bls.protocol.parameters import split_names
@@ -10,42 +10,77 @@ from router_bls.routes.file.document import entries_of
 from router_bls.routes.kinds.cascade import Cascade
 from router_bls.routes.table import Table
 
+ADOPTED_CHOICE = "compared_route"
+"""The parameter that stands for `models`, which an adopted model's router does not read."""
+
 
 class Contender(NamedTuple):
+    name: str
+    """As the user gave it."""
     models: str
+    """As the server knows it."""
+    cascade: Cascade | None = None
     steps: Sequence[str] = ()
     """Of a cascade, if they can be asked for."""
-    below: float | None = None
 
     @classmethod
-    def as_served(cls, name: str, table: Table) -> "Contender":
-        if not (cascade := _cascade(name, table)):
-            return cls(name)
+    def as_served(cls, name: str, table: Table | None) -> "Contender":
+        if not (table and (cascade := cascade_named(name, table))):
+            return cls(name, name)
         steps = [step.name for step in cascade.steps]
-        return cls(name, steps if set(steps) <= set(table.public) else (), cascade.below[0])
+        return cls(name, name, cascade, steps if set(steps) <= set(table.public) else ())
 
 
-def opened_up(names: Sequence[str], table: Table, data: bytes) -> tuple[list[Contender], bytes]:
+def opened_up(
+    names: Sequence[str], table: Table, data: bytes, *, is_adopted: bool = False
+) -> tuple[list[Contender], bytes]:
     """For a server of our own: routes in which private names and inline steps are public too."""
-    entries = dict(entries_of(data))
+    entries, aliases = entries_of(data), {}
 
     def alias(route: object) -> str:
-        if isinstance(route, str) and route not in table.routes:
-            raise SetupError(f"Cannot compare {unknown('route', route, table.routes)}.")
-        entries[name := f"compare.{len(entries)}"] = route
+        name = f"compare.{len(entries)}"
+        entries[name], aliases[name] = route, name
         return name
+
+    def entry(name: str) -> object:
+        if name not in table.routes and not cascade_named(name, table):
+            raise SetupError(f"Cannot compare {unknown('route', name, table.routes)}.")
+        return name if name in table.routes else _written(name, entries)
 
     contenders = []
     for name in names:
-        models = ",".join(map(alias, split_names(name) or [name]))
-        if cascade := _cascade(name, table):
-            steps = list(map(alias, entries[cascade.name]["cascade"]))
-            contenders.append(Contender(models, steps, cascade.below[0]))
+        models = ",".join(alias(entry(each)) for each in split_names(name) or [name])
+        if cascade := cascade_named(name, table):
+            steps = list(map(alias, _written(cascade.name, entries)["cascade"]))
+            contenders.append(Contender(name, models, cascade, steps))
         else:
-            contenders.append(Contender(models))
-    return contenders, json.dumps({"version": 1, "routes": entries}, ensure_ascii=False).encode()
+            contenders.append(Contender(name, models))
+    default = table.default
+    if is_adopted:
+        choice = {"switch": {"parameter": ADOPTED_CHOICE}, "cases": dict(aliases)}
+        default = alias({**choice, "else": default})
+    file = {"version": 1, **({"default": default} if default else {}), "routes": entries}
+    return contenders, json.dumps(file, ensure_ascii=False).encode()
 
 
-def _cascade(name: str, table: Table) -> Cascade | None:
-    route = next(table.routes[name].walk()) if name in table.routes else None
-    return route if isinstance(route, Cascade) else None
+def cascades_in(table: Table) -> dict[str, Cascade]:
+    """By name. One that is written in place is known by its path."""
+    routes = (route for top in table.routes.values() for route in top.walk())
+    return {route.name: route for route in routes if isinstance(route, Cascade)}
+
+
+def cascade_named(name: str, table: Table) -> Cascade | None:
+    if name in table.routes:  # which may be only another name for it
+        name = next(table.routes[name].walk()).name
+    return cascades_in(table).get(name)
+
+
+def _written(path: str, within: Any) -> Any:
+    """A key, such as a switch's case, may itself hold a slash."""
+    for key, value in enumerate(within) if isinstance(within, list) else within.items():
+        if path == str(key):
+            return value
+        is_inside = path.startswith(f"{key}/") and not isinstance(value, str)
+        if is_inside and (found := _written(path.removeprefix(f"{key}/"), value)):
+            return found
+    return None

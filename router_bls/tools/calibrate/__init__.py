@@ -1,0 +1,1 @@
+"""The cheapest thresholds at which a cascade is shown to agree with its last step."""
