@@ -1,11 +1,14 @@
+import base64
+import io
 import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.pages import CHINESE, SAMPLE_LINES, page
+from tests.support.pages import CHINESE, SAMPLE_LINES, numbered, page, render
 from tests.support.paths import SAMPLE, WEIGHTS
 from tests.support.servers import run
 from tests.support.toys import routes
@@ -38,10 +41,44 @@ def test_labels_show_which_route_is_right(ocr_server, tmp_path):
 def test_without_labels_there_is_no_verdict_and_a_bad_file_is_reported(ocr_server, tmp_path):
     (tmp_path / "good.png").write_bytes(page("Green tea"))
     (tmp_path / "bad.png").write_text("no picture")
-    done, found, _ = compared("ocr_en", "ocr_zh", tmp_path, "--url", ocr_server.url)
+    done, found, html = compared("ocr_en", "ocr_zh", tmp_path, "--url", ocr_server.url)
     assert done.returncode == 1
     assert "bad.png" in done.stderr
+    assert "bad.png" in html
+    assert [each["file"] for each in found["unread"]] == ["bad.png"]
     assert (found["files"], found["agreement"], found["f1_interval"]) == (1, 1, None)
+
+
+def test_crops_are_upright_and_files_of_one_name_are_told_apart(ocr_server, tmp_path):
+    for degrees in (0, 90, 180, 270):
+        (tmp_path / str(degrees)).mkdir()
+        turned = render(numbered(3)).rotate(degrees, expand=True)
+        turned.save(tmp_path / str(degrees) / "page.png")
+    never = "--agree", "CONFIDENCE:exact"
+    _, found, html = compared("ocr_en", "ocr_zh", tmp_path, *never, "--url", ocr_server.url)
+    crops = re.findall(r'(\d+)/page.png.*?data:image/jpeg;base64,([^"]*)', html, re.S)
+    pictures = [(name, Image.open(io.BytesIO(base64.b64decode(data)))) for name, data in crops]
+    assert found["measure"] == "CONFIDENCE:exact"
+    assert {name for name, _ in pictures} == {"0", "90", "180", "270"}
+
+    def likeness(one, other):
+        thumbnails = (np.ravel(each.convert("L").resize((48, 8))) for each in (one, other))
+        return np.corrcoef(*thumbnails)[0, 1]
+
+    upright = [picture for name, picture in pictures if name == "0"]
+    for _, picture in pictures:
+        assert picture.width > picture.height
+        assert max(likeness(picture, each) for each in upright) > max(
+            likeness(picture.rotate(180), each) for each in upright
+        )
+
+
+def test_the_routers_own_inputs_are_compared_as_any_routers(ocr_server, tmp_path):
+    crop = np.asarray(render(["Green tea"]).crop((20, 20, 220, 68)))
+    np.savez(tmp_path / "logged.npz", CROP=np.array([[crop.tobytes()]]), WIDTH=np.int32([[200]]))
+    options = "--router", "ocr_router", "--url", ocr_server.url
+    _, found, _ = compared("ocr_en", "ocr_zh", tmp_path, *options)
+    assert (found["rows"], found["agreement"], found["measure"]) == (1, 1, "TEXT:exact")
 
 
 def test_a_private_cascade_is_swept_on_a_server_of_its_own(tmp_path):

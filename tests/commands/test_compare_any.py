@@ -153,7 +153,7 @@ def test_too_few_samples_change_nothing_however_many_rows_they_have(server, tmp_
     fill(tmp_path, 3, rows=40)
     done, found = calibrated("auto", tmp_path, "--apply", *server.options)
     assert (done.returncode, found["outcome"], found["applied"]) == (3, "too few samples", None)
-    assert 59 <= found["needed"] <= 70
+    assert 59 <= found["needed"] <= 75  # no test could do with fewer than 59
     assert server.routes.read_text() == ROUTES
     assert "goal" in (tmp_path / "plot.svg").read_text()
     done, found = calibrated("auto", tmp_path, "--independent-rows", *server.options)

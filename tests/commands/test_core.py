@@ -190,7 +190,7 @@ def test_numpy_2_is_refused_where_it_would_give_empty_tensors(core, triton, mode
         ["routes", "show"],
         ["rollout", "a", "b"],
         ["weights", "pull"],
-        *([name, "--help"] for name in ("ocr", "compare", "tune", "console")),
+        *([name, "--help"] for name in ("ocr", "compare", "calibrate", "tune", "console")),
     ],
     ids=lambda command: " ".join(map(str, command[:2])),
 )

@@ -1,7 +1,11 @@
+import re
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from router_bls.tools.compare.conclusion import Evidence
 from router_bls.tools.compare.verdict import Verdict
 
 NAMES = ("old", "new")
@@ -34,3 +38,52 @@ def test_verdicts(gains, words):
 def test_the_verdict_does_not_depend_on_which_is_named_first(pairs):
     a, b = zip(*pairs, strict=True)
     assert Verdict.of(a, b, NAMES).words == Verdict.of(b, a, NAMES[::-1]).words
+
+
+def test_a_few_ties_do_not_show_that_two_classifiers_are_as_accurate():
+    def verdict(count):
+        return Verdict.of([100] * count, [100] * count, NAMES, "samples", step=100)
+
+    assert verdict(50).words == "too few samples to tell"
+    assert verdict(verdict(50).needed).words == "they are within 0.5 points of each other"
+
+
+def weighed(gain, speed, count=10, agreement=0.9, **more):
+    """`new` gains so many points, and is so many times as fast."""
+    noise = np.resize([0.99, 1.01], count)
+    accuracy = None if gain is None else Verdict.of([90] * count, 90 + gain * noise, NAMES)
+    seconds = [np.ones(count), noise / speed]
+    shares = np.full(count, agreement)
+    return Evidence(NAMES, seconds, shares, accuracy, count, "pages", **more).figures()
+
+
+@pytest.mark.parametrize(
+    ("gain", "speed", "choice", "conclusion"),
+    [
+        (2, 2, "new", "Choose new: it is more accurate and faster."),
+        (-2, 1, "old", "Choose old: it is more accurate, and not shown to be slower."),
+        (2, 0.5, None, "It is a trade: new for accuracy, or old for speed."),
+        (0, 2, "new", "Choose new: it is faster, and as accurate."),
+        (0, 1, None, "Either will do: they answer alike, and as fast."),
+        (None, 2, None, "No choice yet: new is faster, but may not be as good."),
+    ],
+)
+def test_the_conclusion_weighs_speed(gain, speed, choice, conclusion):
+    found = weighed(gain, speed)
+    assert (found["choice"], found["conclusion"]) == (choice, conclusion)
+    assert bool(found["missing"]) == (gain is None)
+    assert found["speed_ratio"] == pytest.approx(speed, rel=0.001)
+
+
+def test_what_is_said_to_be_missing_settles_it():
+    assert weighed(2, 2, count=4)["missing"] == [
+        "at least 6 labelled pages, not 4",
+        "at least 6 files to time, not 4",
+    ]
+    [missing] = weighed(None, 2, agreement=1)["missing"]
+    count = int(re.search(r"about (\d+) pages", missing)[1])
+    assert weighed(None, 2, count, agreement=1)["choice"] == "new"
+
+
+def test_a_route_that_fails_where_the_other_answers_is_not_chosen():
+    assert weighed(2, 2, failures=(0, 1))["choice"] is None

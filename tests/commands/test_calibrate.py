@@ -1,0 +1,80 @@
+"""With real models, the promise holds on samples that the calibration never saw."""
+
+import json
+import shutil
+from importlib.resources import files
+from random import Random
+
+import pytest
+from PIL import Image, ImageFilter
+
+from tests.support import servers
+from tests.support.pages import numbered, render
+from tests.support.paths import REPOSITORY, ROOT, WEIGHTS
+from tests.support.servers import run
+
+pytestmark = [pytest.mark.large, pytest.mark.timeout(1200)]
+
+PHOTOGRAPHS = "chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motorcycle_left.png"
+
+
+def poor_page(chance):
+    """A page's lines share its size and blur, so they are far from independent."""
+    size = chance.randint(11, 20)
+    page = render(chance.sample(numbered(100), 6), size=size, pitch=2 * size, column_width=300)
+    return page.filter(ImageFilter.GaussianBlur(chance.uniform(0.04, 0.11) * size))
+
+
+def part_of_a_photograph(chance):
+    photograph = Image.open(files("skimage") / "data" / chance.choice(PHOTOGRAPHS))
+    side = round(min(photograph.size) * chance.uniform(0.5, 1))
+    left, top = (chance.randint(0, each - side) for each in photograph.size)
+    return photograph.crop((left, top, left + side, top + side))
+
+
+def check_held_out(server, scratch, draw, counts, steps):
+    """The first step alone must miss the goal, or any threshold would do."""
+    chance, options = Random(0), ("--url", server.url, "--routes", server.routes, "--json")
+    for name, count in zip(("seen", "unseen"), counts, strict=True):
+        (scratch / name).mkdir()
+        for number in range(count):
+            draw(chance).save(scratch / name / f"{number}.png")
+    goal = "--agreement=0.9", "--confidence=0.9", "--plot", scratch / "calibrate.png"
+    done = run("calibrate", "auto", scratch / "seen", "--apply", *goal, *options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    found = json.loads(done.stdout)
+    server.wait_for_revision(server.routes.read_bytes())
+    first, last = steps
+    cascade, alone = (
+        json.loads(run("compare", last, name, scratch / "unseen", "--out", out, *options).stdout)
+        for name, out in (("auto", scratch / "auto.html"), (first, scratch / "first.html"))
+    )
+    passed_on = sum(n for m, n in cascade["routes"][1]["rows"].items() if m.startswith(last))
+    share = passed_on / sum(cascade["routes"][0]["rows"].values())
+    print(found["chosen"], cascade["agreement"], share, alone["agreement"])
+    assert alone["agreement"] < 0.9 <= cascade["agreement"]
+    assert share < 0.9
+
+
+def test_ocr(tmp_path):
+    routes = shutil.copy(REPOSITORY / "ocr_router.routes.yaml", tmp_path)
+    with servers.plain(REPOSITORY, tmp_path, "ocr_router", ROUTER_BLS_ROUTES=routes) as server:
+        check_held_out(server, tmp_path, poor_page, (80, 60), ("ocr_fast", "ocr_zh"))
+
+
+def test_the_image_example(tmp_path):
+    repository = tmp_path / "models"
+    for name in (
+        "prepare",
+        "classify",
+        "classify_fuse",
+        "classify_pipeline",
+        "resnet18",
+        "resnet50",
+    ):
+        shutil.copytree(ROOT / "examples" / "images" / name, repository / name)
+    shutil.copy(ROOT / "examples" / "images" / "classify.routes.yaml", repository)
+    pulled = run("weights", "pull", "--model-repository", repository, "--weights", WEIGHTS)
+    assert pulled.returncode == 0, pulled.stderr
+    with servers.plain(repository, tmp_path, "classify", flags=[servers.QUICK_START]) as server:
+        check_held_out(server, tmp_path, part_of_a_photograph, (150, 100), ("resnet18", "resnet50"))
