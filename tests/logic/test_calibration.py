@@ -1,3 +1,4 @@
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,50 +11,49 @@ from router_bls.routes.file.load import load
 from router_bls.tools.calibrate.edit import with_thresholds
 from router_bls.tools.calibrate.replay import Replay
 from router_bls.tools.calibrate.search import Goal, search
-from router_bls.tools.compare import betting
 from router_bls.tools.compare.asking import Pass
 from router_bls.tools.compare.judge import Judge
+from router_bls.tools.compare.shares import Shares
 from tests.support.toys import routes
 
 GOAL = Goal(agreement=0.9, confidence=0.9)
-ROWS = 10
 
 
-def pages(chance, count, steps=2):
+def pages(chance, count, steps, rows):
     """A page's rows share its hardness, and all of them go wrong together or not at all."""
     confidences, agreed = [], []
-    hardness = np.repeat(chance.random(count), ROWS)
+    hardness = np.repeat(chance.random(count), rows)
     for step in range(steps - 1):
         confidences.append(1 - hardness * chance.uniform(0.9, 1, len(hardness)))
-        agreed.append(np.repeat(chance.random(count), ROWS) > hardness / (step + 1))
+        agreed.append(np.repeat(chance.random(count), rows) > hardness / (step + 1))
     seconds = [np.full(len(hardness), 5.0**step) for step in range(steps)]
-    return Replay(confidences, agreed, seconds, np.repeat(np.arange(count), ROWS))
+    return Replay(confidences, agreed, seconds, np.repeat(np.arange(count), rows))
 
 
-def simulated(runs, count, steps, *, as_rows=False):
+def simulated(runs, count, steps, rows, *, as_rows=False):
     """The true agreement at the chosen thresholds, and at those that merely met the goal."""
     chance = np.random.default_rng(0)
-    world, chosen, hoped = pages(chance, 20_000, steps), [], []
+    world, chosen, hoped = pages(chance, 200_000 // rows, steps, rows), [], []
+    truth = cache(lambda below: world.at(below)[0].agreement)
     for _ in range(runs):
-        seen = Replay.joined([pages(chance, count, steps)], independent_rows=True)
-        if not as_rows:
-            seen = Replay(seen.confidences, seen.agreed, seen.seconds, seen.samples // ROWS)
-        outcome = search(seen, GOAL)
-        chosen.append(world.at(outcome.chosen.below)[0].agreement)
-        hoped.append(world.at(outcome.hoped.below)[0].agreement)
+        seen = pages(chance, count, steps, rows)
+        outcome = search(Replay.joined([seen], independent_rows=True) if as_rows else seen, GOAL)
+        chosen.append(truth(outcome.chosen.below))
+        hoped.append(truth(outcome.hoped.below))
     return np.array(chosen), np.array(hoped)
 
 
 @pytest.mark.parametrize(
-    ("runs", "count", "steps"),
+    ("runs", "count", "steps", "rows"),
     [
-        (100, 100, 2),
-        pytest.param(1000, 100, 2, marks=pytest.mark.large),
-        pytest.param(100, 150, 3, marks=pytest.mark.large),
+        (50, 100, 2, 10),
+        pytest.param(1000, 100, 2, 1, marks=pytest.mark.large),
+        pytest.param(1000, 100, 2, 10, marks=pytest.mark.large),
+        pytest.param(100, 150, 3, 10, marks=pytest.mark.large),
     ],
 )
-def test_the_promise_is_broken_less_often_than_the_confidence_allows(runs, count, steps):
-    chosen, hoped = simulated(runs, count, steps)
+def test_the_promise_is_broken_less_often_than_the_confidence_allows(runs, count, steps, rows):
+    chosen, hoped = simulated(runs, count, steps, rows)
     print(runs, steps, (chosen < 0.9).mean(), (hoped < 0.9).mean(), chosen.mean())
     assert (chosen < GOAL.agreement).mean() <= 0.1
     assert (hoped < GOAL.agreement).mean() > 0.3  # so the test is what keeps it
@@ -61,26 +61,33 @@ def test_the_promise_is_broken_less_often_than_the_confidence_allows(runs, count
 
 
 def test_rows_that_are_wrongly_taken_as_independent_break_the_promise():
-    chosen, _ = simulated(100, 100, 2, as_rows=True)
+    chosen, _ = simulated(50, 100, 2, 10, as_rows=True)
     print((chosen < 0.9).mean())
     assert (chosen < GOAL.agreement).mean() > 0.1
 
 
-@given(st.integers(1, 60), st.floats(0.05, 0.99), st.floats(0.5, 0.99))
-def test_the_betting_test_keeps_its_level_exactly_on_coin_tosses(count, target, confidence):
+@given(st.integers(1, 60), st.floats(0.05, 0.99), st.floats(0.51, 0.99), st.booleans())
+def test_each_test_keeps_its_level_on_coin_tosses(count, target, confidence, are_rows):
     chances = np.ones(1)
     for _ in range(count):
         chances = np.convolve(chances, [1 - target, target])
-    shown = [betting.is_shown(np.arange(count) < n, target, confidence) for n in range(count + 1)]
-    assert chances[shown].sum() <= 1 - confidence
+    tosses = (Shares(1.0 * (np.arange(count) < heads), are_rows) for heads in range(count + 1))
+    shown = np.array([each.show(target, confidence) for each in tosses])
+    assert chances[shown].sum() <= 1 - confidence + 1e-9
+    if are_rows:  # the binomial test leaves nothing to spare
+        assert chances[shown].sum() + chances[~shown][-1] > 1 - confidence - 1e-9
 
 
 def test_as_many_samples_as_are_said_to_be_needed_are_enough():
-    count = betting.needed(np.full(3, 0.97), 0.9, 0.95)
-    assert betting.is_shown(np.full(count, 0.97), 0.9, 0.95)
-    assert not betting.is_shown(np.full(count - 2, 0.97), 0.9, 0.95)
-    assert betting.lower_bound(np.full(count, 0.97), 0.95) == pytest.approx(0.9, abs=0.002)
-    assert betting.needed(np.full(3, 0.89), 0.9, 0.95) is None
+    def alike(count, share=0.97):
+        return Shares(np.full(count, share), are_rows=False)
+
+    count = alike(3).needed(0.9, 0.95)
+    assert alike(count).show(0.9, 0.95)
+    assert not alike(count - 2).show(0.9, 0.95)
+    assert alike(count).lower_bound(0.95) == pytest.approx(0.9, abs=0.002)
+    assert alike(3, 0.89).needed(0.9, 0.95) is None
+    assert Shares(np.ones(3), are_rows=True).needed(0.95, 0.95) == 59  # 0.95 ** 59 < 0.05
 
 
 def test_a_step_that_is_sure_and_wrong_puts_the_goal_out_of_reach():

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router_bls.tools.compare.conclusion import Evidence
+from router_bls.tools.compare.shares import Shares
 from router_bls.tools.compare.verdict import Verdict
 
 NAMES = ("old", "new")
@@ -53,7 +54,7 @@ def weighed(gain, speed, count=10, agreement=0.9, **more):
     noise = np.resize([0.99, 1.01], count)
     accuracy = None if gain is None else Verdict.of([90] * count, 90 + gain * noise, NAMES)
     seconds = [np.ones(count), noise / speed]
-    shares = np.full(count, agreement)
+    shares = Shares(np.full(count, agreement), are_rows=False)
     return Evidence(NAMES, seconds, shares, accuracy, count, "pages", **more).figures()
 
 

@@ -19,7 +19,7 @@ from router_bls.tools.compare.conclusion import Evidence
 from router_bls.tools.compare.differences import differ_in_spacing
 from router_bls.tools.compare.judge import Judge
 from router_bls.tools.compare.lineup import Contender
-from router_bls.tools.compare.study import shares_of
+from router_bls.tools.compare.shares import Shares
 from router_bls.tools.compare.unread import in_turn
 from router_bls.tools.compare.verdict import Verdict
 
@@ -141,7 +141,7 @@ class Study:
         differing = [pair for case in cases for pair in case.differences()]
         verdict = Verdict.of(scores[0], scores[1], names) if labelled else None
         seconds = [[case.passes[side].seconds for case in cases] for side in (0, 1)]
-        shares = shares_of([case.agreed for case in cases], independent_rows=False)
+        shares = Shares.of([case.agreed for case in cases])
         evidence = Evidence(names, seconds, shares, verdict, len(labelled), "pages", failures)
         return {
             "files": len(cases),

@@ -6,7 +6,6 @@ from router_bls.protocol.errors import SetupError
 from router_bls.tools.calibrate.edit import written
 from router_bls.tools.calibrate.replay import Point
 from router_bls.tools.calibrate.search import Goal, Outcome
-from router_bls.tools.compare.betting import lower_bound
 from router_bls.tools.compare.plots import BLUE, GREY, ORANGE, new_figure
 
 
@@ -15,7 +14,7 @@ def plot_outcome(outcome: Outcome, present: Point, goal: Goal, path: Path) -> No
     figure, axes = new_figure(across, up, (6.4, 4))
     costs = [point.cost for point in outcome.points]
     shares = (outcome.tested.at(point.below)[1] for point in outcome.points)
-    bounds = [100 * lower_bound(each, goal.confidence) for each in shares]
+    bounds = [100 * each.lower_bound(goal.confidence) for each in shares]
     seen = [100 * point.agreement for point in outcome.points]
     axes.plot(costs, seen, ".-", color=BLUE, label="on the samples")
     axes.plot(

@@ -11,6 +11,7 @@ from router_bls.protocol.tensors import Array
 from router_bls.routes.kinds.cascade import Cascade
 from router_bls.tools.compare.asking import Pass, busy_seconds
 from router_bls.tools.compare.judge import Judge
+from router_bls.tools.compare.shares import Shares
 
 Thresholds = tuple[float, ...]
 """For each step but the last."""
@@ -85,7 +86,7 @@ class Replay:
             np.unique(self.samples[rows], return_inverse=True)[1],
         )
 
-    def at(self, below: Thresholds) -> tuple[Point, Array]:
+    def at(self, below: Thresholds) -> tuple[Point, Shares]:
         """With the share of each sample's rows that agree."""
         unsure, agreed = np.ones((2, len(self.samples)), bool)
         seconds = 0.0
@@ -96,7 +97,8 @@ class Replay:
             unsure &= ~settled
         cost = (seconds + self.seconds[-1][unsure].sum()) / self.seconds[-1].sum()
         shares = np.bincount(self.samples, agreed) / np.bincount(self.samples)
-        return Point(below, float(cost), float(shares.mean()), float(agreed.mean())), shares
+        point = Point(below, float(cost), float(shares.mean()), float(agreed.mean()))
+        return point, Shares(shares, are_rows=len(shares) == len(agreed))
 
 
 def _confidences(cascade: Cascade, answers: Answers, rows: int) -> Array:

@@ -14,7 +14,6 @@ import numpy as np
 
 from router_bls.protocol.tensors import Array
 from router_bls.tools.calibrate.replay import Point, Replay, Thresholds
-from router_bls.tools.compare import betting
 
 _GRID = np.unique([*np.arange(101) / 100, *np.arange(950, 1000, 2) / 1000, 0.999, 0.9995, 0.9999])
 _MOST_COMBINATIONS = 4000
@@ -46,13 +45,13 @@ def search(replay: Replay, goal: Goal) -> Outcome:
         return min(point.agreement, point.pooled) >= goal.agreement
 
     def passes(point: Point) -> bool:
-        return meets(point) and betting.is_shown(tested.at(point.below)[1], *goal)
+        return meets(point) and tested.at(point.below)[1].show(*goal)
 
     chosen, hoped = _cheapest(list(takewhile(passes, points))), _cheapest([*filter(meets, points)])
     needed = None
     if hoped and not chosen:
         first = next(filter(meets, points))
-        if needed := betting.needed(tested.at(first.below)[1], *goal):
+        if needed := tested.at(first.below)[1].needed(*goal):
             whole = _ORDERING_PART / (_ORDERING_PART - 1) if len(first.below) > 1 else 1
             needed = max(replay.count + 1, math.ceil(needed * whole))
     return Outcome(tested, points, chosen, hoped, needed)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from router_bls.protocol.errors import listed
-from router_bls.protocol.tensors import Array
-from router_bls.tools.compare import betting
+from router_bls.tools.compare.shares import Shares
 from router_bls.tools.compare.verdict import FEWEST, Verdict
 
 _ALIKE, _CONFIDENCE = 0.99, 0.95
@@ -20,8 +19,8 @@ class Evidence:
     names: Sequence[str]
     seconds: Sequence[Sequence[float]]
     """For each side, each file's."""
-    shares: Array
-    """For each sample that has rows, the share of them that agree."""
+    shares: Shares
+    """Of rows that agree."""
     accuracy: Verdict | None
     labelled: int
     """How many samples the accuracy is from."""
@@ -56,7 +55,7 @@ class Evidence:
         """Why the two can stand in for one another, if that has been shown."""
         if self.accuracy and self.accuracy.better is None and not self.accuracy.needed:
             return "as accurate"
-        if len(self.shares) and betting.is_shown(self.shares, _ALIKE, _CONFIDENCE):
+        if self.shares and self.shares.show(_ALIKE, _CONFIDENCE):
             return f"agrees with the other on at least {_ALIKE:.0%} of rows"
         return None
 
@@ -64,7 +63,7 @@ class Evidence:
         better, faster = self.accuracy.better if self.accuracy else None, speed.better
         if self.lacking:
             return None, f"They cannot be compared: only one gives {listed(self.lacking)}."
-        if not len(self.shares):
+        if not self.shares:
             return None, "They cannot be compared: the samples have no rows."
         if better is not None and faster == 1 - better:
             one, other = self.names[better], self.names[faster]
@@ -93,7 +92,7 @@ class Evidence:
             for name, count in zip(self.names, self.failures, strict=True)
             if count
         ]
-        if not len(self.shares):
+        if not self.shares:
             return [*missing, "samples that have rows"]
         if not self._likeness and not (self.accuracy and self.accuracy.better is not None):
             missing.append(self._of_accuracy())
@@ -105,7 +104,7 @@ class Evidence:
         if self.accuracy and self.accuracy.needed:
             return f"{_count(self.accuracy.needed)} labelled {self.unit}, not {self.labelled}"
         labels = "labels, to tell which route is right"
-        if count := betting.needed(self.shares, _ALIKE, _CONFIDENCE):
+        if count := self.shares.needed(_ALIKE, _CONFIDENCE):
             return (
                 f"{labels}; or {_count(count)} {self.unit}, not {len(self.shares)}, "
                 f"to show that they agree on {_ALIKE:.0%} of rows"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from router_bls.tools.compare.judge import Judge
 from router_bls.tools.compare.lineup import Contender
 from router_bls.tools.compare.plots import paired
 from router_bls.tools.compare.report import Report, Terms
+from router_bls.tools.compare.shares import Shares
 from router_bls.tools.compare.unread import Unread, failures_in, in_turn, listing
 from router_bls.tools.compare.verdict import Verdict
 
@@ -93,9 +95,10 @@ class Study:
     def _summary(self, failures: Sequence[int], *, independent_rows: bool) -> dict[str, Any]:
         names = [each.name for each in self._contenders]
         cases, unit = self.cases, "rows" if independent_rows else "samples"
+        shares_of = partial(Shares.of, independent_rows=independent_rows)
         marked = [case.right for case in cases if case.right is not None]
         scores = [
-            100 * shares_of([m[side, :, int(are_logits)] for m in marked], independent_rows)
+            100 * shares_of([m[side, :, int(are_logits)] for m in marked]).values
             for side, are_logits in enumerate(self._gives_logits)
         ]
         accuracy = None
@@ -105,7 +108,7 @@ class Study:
         evidence = Evidence(
             names,
             [[case.seconds[side] for case in cases] for side in (0, 1)],
-            shares_of([case.agreed for case in cases], independent_rows),
+            shares_of([case.agreed for case in cases]),
             accuracy,
             len(scores[0]),
             unit,
@@ -159,13 +162,6 @@ class Study:
             return np.array([list(map(is_right, labels, side)) for side in sides])
         except ValueError as error:
             raise SetupError(f"The label of {name}: {error}.") from None
-
-
-def shares_of(marks: Sequence[Array], independent_rows: bool) -> Array:
-    """The share of true marks in each unit that is taken as independent: a sample, or a row."""
-    if independent_rows:
-        return np.concatenate([np.zeros(0), *marks])
-    return np.array([each.mean() for each in marks if len(each)])
 
 
 def _rows(made: Pass) -> list[Row]:
