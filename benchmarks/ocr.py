@@ -36,7 +36,7 @@ class Record:
 
 
 def ocr(
-    folder: Annotated[Path, typer.Argument(help="Labelled pages: see docs/deciding.md.")],
+    folder: Annotated[Path, typer.Argument(help="Labelled pages: see docs/comparing.md.")],
     weights: WeightsOption = None,
     models: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Also measure this choice. Repeatable.")
