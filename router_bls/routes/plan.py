@@ -28,6 +28,8 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """What one choice of routes runs. Requests that make the same choice share it."""
+
     revision: str
     names: tuple[str, ...]
     """What the caller chose."""
@@ -64,6 +66,7 @@ class Plan:
             answers = await ask_all(work, self.need)
             if self.partial:
                 answers = Answers(answers.parts, partial=True)
+            record.is_partial = answers.partial
             status = "partial" if answers.partial else "ok"
         except RouterError as error:
             status = error.status
