@@ -107,7 +107,8 @@ def _is_note(file: Path, stems: set[Path], named: Sequence[Path]) -> bool:
     """Labels, a request log, notes, or an earlier report."""
     if file.suffix.lower() == ".txt":
         return file.with_suffix("") in stems
-    return file.suffix.lower() in (".jsonl", ".md", ".html") and file not in named
+    is_note = file.suffix.lower() in (".md", ".html") or ".jsonl" in file.suffixes
+    return is_note and file not in named
 
 
 @dataclass(frozen=True)

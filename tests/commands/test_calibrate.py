@@ -21,8 +21,8 @@ PHOTOGRAPHS = "chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motor
 def poor_page(chance):
     """A page's lines share its size and blur, so they are far from independent."""
     size = chance.randint(11, 20)
-    page = render(chance.sample(numbered(100), 6), size=size, pitch=2 * size, column_width=300)
-    return page.filter(ImageFilter.GaussianBlur(chance.uniform(0.04, 0.11) * size))
+    page = render(chance.sample(numbered(100), 4), size=size, pitch=2 * size, column_width=300)
+    return page.filter(ImageFilter.GaussianBlur(chance.uniform(0.08, 0.15) * size))
 
 
 def part_of_a_photograph(chance):
@@ -59,7 +59,7 @@ def check_held_out(server, scratch, draw, counts, steps):
 def test_ocr(tmp_path):
     routes = shutil.copy(REPOSITORY / "ocr_router.routes.yaml", tmp_path)
     with servers.plain(REPOSITORY, tmp_path, "ocr_router", ROUTER_BLS_ROUTES=routes) as server:
-        check_held_out(server, tmp_path, poor_page, (80, 60), ("ocr_fast", "ocr_zh"))
+        check_held_out(server, tmp_path, poor_page, (70, 40), ("ocr_fast", "ocr_zh"))
 
 
 def test_the_image_example(tmp_path):

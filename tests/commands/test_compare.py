@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from router_bls.protocol import sample_file
 from tests.support.pages import CHINESE, SAMPLE_LINES, numbered, page, render
 from tests.support.paths import SAMPLE, WEIGHTS
 from tests.support.servers import run
@@ -75,7 +76,8 @@ def test_crops_are_upright_and_files_of_one_name_are_told_apart(ocr_server, tmp_
 
 def test_the_routers_own_inputs_are_compared_as_any_routers(ocr_server, tmp_path):
     crop = np.asarray(render(["Green tea"]).crop((20, 20, 220, 68)))
-    np.savez(tmp_path / "logged.npz", CROP=np.array([[crop.tobytes()]]), WIDTH=np.int32([[200]]))
+    inputs = {"CROP": np.array([[crop.tobytes()]], object), "WIDTH": np.int32([[200]])}
+    (tmp_path / "logged.npz").write_bytes(sample_file.encoded(inputs))
     options = "--router", "ocr_router", "--url", ocr_server.url
     _, found, _ = compared("ocr_en", "ocr_zh", tmp_path, *options)
     assert (found["rows"], found["agreement"], found["measure"]) == (1, 1, "TEXT:exact")

@@ -104,8 +104,10 @@ class Replay:
 def _confidences(cascade: Cascade, answers: Answers, rows: int) -> Array:
     """Where several models answered a row, the highest counts."""
     values = np.concatenate([cascade.confidence_of(part) for part in answers])
-    highest = np.zeros(rows, values.dtype)
-    np.fmax.at(highest, np.concatenate([part.rows for part in answers]), values)
+    places = np.concatenate([part.rows for part in answers])
+    highest = np.empty(rows, values.dtype)
+    highest[places] = values
+    np.fmax.at(highest, places, values)
     return highest
 
 
