@@ -85,10 +85,9 @@ def calibrate(
     routes_file = routes_file_of(routes, model_repository, router, as_json=as_json)
     table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
     cascade, samples = _cascade(route, table), Samples.at(paths, routes_file, plot)
+    samples.check_options(model, independent_rows=independent_rows)
     if url and not Contender.as_served(route, table).steps:
         raise SetupError("With --url, each step must be a public name. Or leave out --url.")
-    if samples.are_pages and independent_rows:
-        raise SetupError("The lines of a page are not independent: leave out --independent-rows.")
     chosen = chosen_measures(agree, table, route)
     address = address_of(url, token, tls) if url else None
     with trial_of([route], routes_file, table, data, address, weights) as trial:

@@ -30,7 +30,7 @@ from router_bls.cli.trial import (
     trial_of,
 )
 from router_bls.ocr.compare import study as ocr
-from router_bls.ocr.compare.labels import LabelledPage, labelled_pages
+from router_bls.ocr.compare.labels import LabelledPage, labelled_beside, labelled_pages
 from router_bls.ocr.compare.report import report as ocr_report
 from router_bls.ocr.compare.sweep import sweep
 from router_bls.ocr.probe import refuses_options
@@ -68,6 +68,7 @@ def compare(
         raise SetupError("--out must name a file in a folder that exists.")
     routes_file = routes_file_of(routes, model_repository, router, as_json=as_json)
     samples = Samples.at(paths, routes_file, out)
+    samples.check_options(model, independent_rows=independent_rows)
     table, data = None, b""
     if routes or not url or routes_file.path.exists():  # a server needs none from us
         table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
@@ -75,11 +76,8 @@ def compare(
     folders = [path for path in paths if path.is_dir()]
     address = address_of(url, token, tls) if url else None
     if samples.are_pages:
-        if independent_rows:
-            raise SetupError(
-                "The lines of a page are not independent: leave out --independent-rows."
-            )
         pages = [page for folder in folders for page in labelled_pages(folder)]
+        pages += labelled_beside(path for path in paths if path.is_file())
         with trial_of((a, b), routes_file, table, data, address, weights) as trial:
             report = _of_pages(trial, samples, Judge(chosen), pages)
     else:

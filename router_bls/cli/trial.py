@@ -83,6 +83,12 @@ class Samples:
         root = os.path.commonpath([os.path.abspath(file.parent) for file in files])  # noqa: PTH100
         return cls({shown(Path(os.path.relpath(file, root))): file for file in files}, are_pages)
 
+    def check_options(self, model: str | None, *, independent_rows: bool) -> None:
+        if self.are_pages and independent_rows:
+            raise SetupError("A page's lines are not independent: leave out --independent-rows.")
+        if self.are_pages and model not in (None, "ocr"):
+            raise SetupError("Pages go to the model 'ocr': leave out --model.")
+
     def each(self, take: Callable[[Path, str], None]) -> dict[str, Unread]:
         """Gives those that could not be read, having said why."""
         unread: dict[str, Unread] = {}

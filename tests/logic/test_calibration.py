@@ -92,8 +92,10 @@ def test_as_many_samples_as_are_said_to_be_needed_are_enough():
 
 def test_a_step_that_is_sure_and_wrong_puts_the_goal_out_of_reach():
     wrong = np.arange(500) % 4 == 0
-    outcome = search(Replay([np.ones(500)], [~wrong], [np.ones(500)] * 2, np.arange(500)), GOAL)
+    replay = Replay([np.ones(500)], [~wrong], [np.ones(500)] * 2, np.arange(500))
+    outcome = search(replay, GOAL)
     assert (outcome.chosen, outcome.needed) == (None, None)
+    assert search(replay.only(np.arange(4)), GOAL).needed == 22  # four are too few to say so
 
 
 def test_one_large_sample_that_disagrees_is_not_outvoted_by_small_ones():

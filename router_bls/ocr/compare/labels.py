@@ -58,10 +58,15 @@ def labelled_pages(folder: Path) -> list[LabelledPage]:
     """From each labels.jsonl under the folder, and from `NAME.txt` beside a file `NAME.*`."""
     files = sorted(path for path in folder.absolute().rglob("*") if path.is_file())
     pages = [page for file in files if file.name == LIST for page in _listed(file)]
-    for file in filter(is_page, files):
-        if (beside := file.with_suffix(".txt")).is_file():
-            pages.append(LabelledPage(file.parent.name, file, [text_in(beside)]))
-    return pages
+    return pages + labelled_beside(filter(is_page, files))
+
+
+def labelled_beside(files: Iterable[Path]) -> list[LabelledPage]:
+    return [
+        LabelledPage(file.parent.name, file, [text_in(beside)])
+        for file in files
+        if (beside := file.with_suffix(".txt")).is_file()
+    ]
 
 
 def is_page(file: Path) -> bool:

@@ -44,7 +44,7 @@ def told(outcome: Outcome, present: Point, goal: Goal, unit: str, count: int) ->
     elif outcome.needed:
         yield (
             f"Too few {unit}: {count} cannot show {share} with {confidence} confidence. "
-            f"About {outcome.needed:,} like these would, and more would allow cheaper thresholds. "
+            f"That takes about {outcome.needed:,} at least, and more allow cheaper thresholds. "
             "Or ask for a lower --agreement or --confidence."
         )
     else:

@@ -7,6 +7,7 @@ in the order must. So the chance that any pass is that of one test, however many
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product, takewhile
 from typing import NamedTuple
 
@@ -48,13 +49,17 @@ def search(replay: Replay, goal: Goal) -> Outcome:
         return meets(point) and tested.at(point.below)[1].show(*goal)
 
     chosen, hoped = _cheapest(list(takewhile(passes, points))), _cheapest([*filter(meets, points)])
-    needed = None
-    if hoped and not chosen:
-        first = next(filter(meets, points))
-        if needed := tested.at(first.below)[1].needed(*goal):
-            whole = _ORDERING_PART / (_ORDERING_PART - 1) if len(first.below) > 1 else 1
-            needed = max(replay.count + 1, math.ceil(needed * whole))
-    return Outcome(tested, points, chosen, hoped, needed)
+    if chosen:
+        return Outcome(tested, points, chosen, hoped, None)
+    shares = tested.at(next(filter(meets, points), points[0]).below)[1]
+    if not hoped:
+        shares = replace(shares, values=np.ones(len(shares)))
+        if shares.show(*goal):  # so it is not for want of samples
+            return Outcome(tested, points, None, None, None)
+    if needed := shares.needed(*goal):
+        whole = _ORDERING_PART / (_ORDERING_PART - 1) if len(replay.confidences) > 1 else 1
+        needed = max(replay.count + 1, math.ceil(needed * whole))
+    return Outcome(tested, points, None, hoped, needed)
 
 
 def _cheapest(points: Sequence[Point]) -> Point | None:

@@ -15,7 +15,8 @@ class Unread(Exception):
 
     def __init__(self, cause: object, side: int | None = None) -> None:
         """`side` is the route that failed, if the other answered."""
-        super().__init__(cause)
+        text = str(cause)  # which may quote a file's name, and goes to a terminal
+        super().__init__(text if text.isprintable() else ascii(text))
         self.side = side
 
 
