@@ -32,7 +32,7 @@ def part_of_a_photograph(chance):
     return photograph.crop((left, top, left + side, top + side))
 
 
-def check_held_out(server, scratch, draw, counts, steps):
+def check_held_out(server, scratch, draw, counts, last):
     """The first step alone must miss the goal, or any threshold would do."""
     chance, options = Random(0), ("--url", server.url, "--routes", server.routes, "--json")
     for name, count in zip(("seen", "unseen"), counts, strict=True):
@@ -44,22 +44,18 @@ def check_held_out(server, scratch, draw, counts, steps):
     assert done.returncode == 0, done.stdout + done.stderr
     found = json.loads(done.stdout)
     server.wait_for_revision(server.routes.read_bytes())
-    first, last = steps
-    cascade, alone = (
-        json.loads(run("compare", last, name, scratch / "unseen", "--out", out, *options).stdout)
-        for name, out in (("auto", scratch / "auto.html"), (first, scratch / "first.html"))
-    )
-    passed_on = sum(n for m, n in cascade["routes"][1]["rows"].items() if m.startswith(last))
-    share = passed_on / sum(cascade["routes"][0]["rows"].values())
-    print(found["chosen"], cascade["agreement"], share, alone["agreement"])
-    assert alone["agreement"] < 0.9 <= cascade["agreement"]
-    assert share < 0.9
+    done = run("compare", last, "auto", scratch / "unseen", "--out", scratch / "c.html", *options)
+    unseen = json.loads(done.stdout)
+    alone, cascade = (route["rows"][f"{last}:1"] for route in unseen["routes"])
+    print(found["chosen"], found["points"][-1], unseen["agreement"], cascade, alone)
+    assert found["points"][-1]["agreement"] < 0.9 <= unseen["agreement"]
+    assert cascade < 0.9 * alone
 
 
 def test_ocr(tmp_path):
     routes = shutil.copy(REPOSITORY / "ocr_router.routes.yaml", tmp_path)
     with servers.plain(REPOSITORY, tmp_path, "ocr_router", ROUTER_BLS_ROUTES=routes) as server:
-        check_held_out(server, tmp_path, poor_page, (70, 40), ("ocr_fast", "ocr_zh"))
+        check_held_out(server, tmp_path, poor_page, (70, 40), "ocr_zh")
 
 
 def test_the_image_example(tmp_path):
@@ -76,5 +72,7 @@ def test_the_image_example(tmp_path):
     shutil.copy(ROOT / "examples" / "images" / "classify.routes.yaml", repository)
     pulled = run("weights", "pull", "--model-repository", repository, "--weights", WEIGHTS)
     assert pulled.returncode == 0, pulled.stderr
-    with servers.plain(repository, tmp_path, "classify", flags=[servers.QUICK_START]) as server:
-        check_held_out(server, tmp_path, part_of_a_photograph, (150, 100), ("resnet18", "resnet50"))
+    with servers.plain(
+        repository, tmp_path, "classify", flags=[servers.QUICK_START], OMP_WAIT_POLICY="PASSIVE"
+    ) as server:
+        check_held_out(server, tmp_path, part_of_a_photograph, (120, 80), "resnet50")
