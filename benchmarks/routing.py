@@ -94,8 +94,9 @@ def toy_repository(folder: Path) -> Repository:
         new(_OURS, folder, ",".join(targets))
         new(_MERGING, folder, "batched")
         new(_UNMERGED, folder, "batched")
-    routes = Repository(folder).routes_file(_UNMERGED)
-    routes.write_text(routes.read_text().replace("merge: true", "merge: false"))
+    # `new` leaves merging off for a Python model whose output varies in size.
+    routes = Repository(folder).routes_file(_MERGING)
+    routes.write_text(routes.read_text().replace("version: 1}", "version: 1, merge: true}"))
     return Repository(folder)
 
 

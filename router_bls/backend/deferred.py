@@ -9,7 +9,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -33,6 +33,17 @@ _CANCEL_POLL_SECONDS, _MOST_POLLED = 0.1, 128
 class _Waiting(NamedTuple):
     sender: pb_utils.InferenceResponseSender
     since: float
+
+
+@dataclass(slots=True)
+class _Stream:
+    """Triton cannot unload a model while a stream's sender lives, so an ended one lets go of it."""
+
+    sender: pb_utils.InferenceResponseSender | None
+
+    def emit(self, outputs: Tensors) -> None:
+        if self.sender:
+            wire.emit(self.sender, outputs)
 
 
 class Deferred(ABC):
@@ -99,13 +110,14 @@ class Deferred(ABC):
         self, theirs: pb_utils.InferenceRequest, trace: str | None, *, came_alone: bool
     ) -> None:
         task, sender = asyncio.current_task(), theirs.get_response_sender()
+        stream = _Stream(sender) if self._streams else None
         assert task is not None
         outcome: Tensors | Exception | None
         try:
             request = self._read(theirs, trace)
             request.came_alone = came_alone
-            if self._streams:
-                request.emit = partial(wire.emit, sender)
+            if stream:
+                request.emit = stream.emit
             if not request.chunk:  # to drop a chunk would leave a gap in its session
                 self._watch_for_cancel(task, sender)
             outcome = await self.answer(request, frozenset(theirs.requested_output_names()))
@@ -115,6 +127,9 @@ class Deferred(ABC):
             outcome = error
         self._cancellable.pop(task, None)  # a sender must not be used after its last response
         wire.respond(sender, outcome)
+        if stream:
+            stream.sender = None
+        del outcome  # an error refers to this frame, and so to the sender
 
     def _read(self, theirs: pb_utils.InferenceRequest, trace: str | None) -> Request:
         chunk = wire.chunk_of(theirs) if self._has_sessions else None

@@ -31,7 +31,7 @@ def explained(url: str) -> Iterator[None]:
         status, message = str(error.status()).removeprefix("StatusCode."), error.message()
         if status == "DEADLINE_EXCEEDED":
             raise Late(f"no answer from {url} within the client's time-out") from None
-        if "is restricted" in message:
+        if message.startswith("This protocol is restricted"):
             raise Unreachable(f"the server at {url} needs a token, or another one") from None
         if status == "NOT_FOUND" or "Request for unknown model" in message:
             raise Unavailable(f"{url}: {message}") from None

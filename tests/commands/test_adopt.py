@@ -184,6 +184,27 @@ def test_the_check_refuses_routes_that_callers_could_not_use(models, default, ca
     assert cause in mistake.cause
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(('"BY"', '"OTHER"'), "gives no 'BY'"), (("TYPE_FP32", "TYPE_FP64"), "callers read FP32")],
+)
+def test_the_check_refuses_a_stand_in_whose_outputs_differ(models, change, cause):
+    toys.add_toy(models, "toy")
+    write_model(models / "other", toys.TOY.replace(*change))
+    adopt("toy", repository := Repository(models), None)
+    routes = toys.routes(live="{model: other}") + "default: live\n"
+    [mistake] = review(routes.encode(), "toy", repository.configs()).mistakes
+    assert cause in mistake.cause
+
+
+def test_the_check_refuses_to_merge_calls_to_an_adopted_router(models):
+    toys.add_toy(models, "toy")
+    adopt("toy", repository := Repository(models), None)
+    routes = toys.routes(a="{model: toy, merge: true}")
+    [mistake] = review(routes.encode(), "outer", repository.configs()).mistakes
+    assert "is a router" in mistake.cause
+
+
 def test_an_ensemble_streams_if_one_of_its_steps_does(models):
     write_model(models / "step", ONNX + "model_transaction_policy { decoupled: true }")
     steps = 'ensemble_scheduling { step { model_name: "step" } }'

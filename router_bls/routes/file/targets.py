@@ -107,7 +107,7 @@ def _why_unmerged(target: Model, configs: Configs, *, is_picker: bool) -> str:
         return "the router keeps sessions"
     if configs.is_single_row:
         return "the router's models take no batches"
-    if REPORT in configs.offered(target):
+    if REPORT in configs.offered(target) or (config and config.adopted):
         return f"{model} is a router, which reads each request's own parameters"
     if config and configs.offered(target) and (target.max_rows or config.max_batch_size) <= 1:
         return f"{model} takes no batches"

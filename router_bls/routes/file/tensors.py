@@ -113,6 +113,7 @@ def _check_declared(table: Table, configs: Configs) -> Iterator[Finding]:
                     f"({listed(outputs)}): {SYNC}, or `rename` them",
                 )
     if configs.router and configs.router.adopted:  # which never gives answers apart
+        yield from _check_stand_ins(table, configs, skipped=lost)
         return
     if names := [name for name in unserved(table, configs) if name not in lost]:
         yield Finding(
@@ -121,3 +122,21 @@ def _check_declared(table: Table, configs: Configs) -> Iterator[Finding]:
             f"{listed(map(repr, names))}: {SYNC}",
             is_warning=True,
         )
+
+
+def _check_stand_ins(table: Table, configs: Configs, skipped: set[str]) -> Iterator[Finding]:
+    """An adopted router's callers count on every output that it declares."""
+    if table.default is None or table.default in skipped:
+        return
+    routes = list(table.routes[table.default].walk(shadows=False))
+    dispensable = {route.confidence for route in routes if isinstance(route, Cascade)}
+    dispensable.update(name for target in answering(routes) for name in target.optional_outputs)
+    for target in answering(routes):
+        outputs, model = configs.outputs(target), f"model {target.model!r}"
+        for name, declared in configs.declared.items() if outputs else ():
+            if name in outputs and outputs[name].data_type != declared.data_type:
+                cause = f"{model} gives {name!r} as {outputs[name]}, and callers read {declared}"
+                yield Finding(target, f"{cause}: route to an ensemble that converts it")
+            elif name not in outputs and name not in dispensable:
+                cause = f"{model} gives no {name!r}, which callers of the adopted model get"
+                yield Finding(target, f"{cause}: `rename` one, or list it in `optional_outputs`")

@@ -30,6 +30,8 @@ def with_timeout(
             outcome.set_exception(error())
 
     def settle(_: object) -> None:
+        nonlocal expire
+        del expire  # it refers to itself, and would keep the answer until a garbage collection
         if timer:
             timer.cancel()
         if call.cancelled():
