@@ -56,7 +56,7 @@ def test_crops_are_upright_and_files_of_one_name_are_told_apart(ocr_server, tmp_
         turned = render(numbered(3)).rotate(degrees, expand=True)
         turned.save(tmp_path / str(degrees) / "page.png")
     never = "--agree", "CONFIDENCE:exact"
-    _, found, html = compared("ocr_en", "ocr_zh", tmp_path, *never, "--url", ocr_server.url)
+    _, found, html = compared("ocr_fast", "ocr_zh", tmp_path, *never, "--url", ocr_server.url)
     crops = re.findall(r'(\d+)/page.png.*?data:image/jpeg;base64,([^"]*)', html, re.S)
     pictures = [(name, Image.open(io.BytesIO(base64.b64decode(data)))) for name, data in crops]
     assert found["measure"] == "CONFIDENCE:exact"

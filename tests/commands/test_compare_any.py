@@ -156,8 +156,10 @@ def test_too_few_samples_change_nothing_however_many_rows_they_have(server, tmp_
     assert 59 <= found["needed"] <= 75  # no test could do with fewer than 59
     assert server.routes.read_text() == ROUTES
     assert "goal" in (tmp_path / "plot.svg").read_text()
-    done, found = calibrated("auto", tmp_path, "--independent-rows", *server.options)
-    assert (done.returncode, found["tested"], found["applied"]) == (0, 120, None)
+    options = "--plot", tmp_path / "plot.svg", *server.options
+    done = run("calibrate", "auto", tmp_path, "--independent-rows", *options)
+    assert "With 95% confidence, at least 95% of rows will agree" in done.stdout, done.stderr
+    assert (done.returncode, server.routes.read_text()) == (0, ROUTES)
 
 
 def test_applied_thresholds_do_on_the_server_what_was_foretold(server, tmp_path):
