@@ -21,7 +21,8 @@ class Kind(Enum):
     TEXT = auto()
     FLOATS = auto()
     INTEGERS = auto()
-    ONE_NUMBER = auto()
+    ONE_FLOAT = auto()
+    ONE_INTEGER = auto()
 
 
 class Measured(NamedTuple):
@@ -44,10 +45,14 @@ class Comparison(NamedTuple):
 
 
 def judged_by_default(kinds: Mapping[str, Kind]) -> set[str]:
-    """Beside text or a vector, a single number is more likely a score or a count than an answer."""
-    if {Kind.TEXT, Kind.FLOATS}.isdisjoint(kinds.values()):
+    """All but the single numbers that are likely to be a score or a count, and not the answer."""
+    if Kind.TEXT in kinds.values():  # where texts are equal, counts of them are too
+        aside = {Kind.ONE_FLOAT}
+    elif Kind.FLOATS in kinds.values():
+        aside = {Kind.ONE_FLOAT, Kind.ONE_INTEGER}
+    else:
         return kinds.keys() - {"CONFIDENCE"} or set(kinds)
-    return {name for name, kind in kinds.items() if kind is not Kind.ONE_NUMBER}
+    return {name for name, kind in kinds.items() if kind not in aside}
 
 
 def compare(
@@ -75,7 +80,7 @@ def _kind_of(tensor: Array) -> Kind:
     if tensor.dtype == object:
         return Kind.TEXT
     if tensor.size == len(tensor):
-        return Kind.ONE_NUMBER
+        return Kind.ONE_FLOAT if is_float(tensor) else Kind.ONE_INTEGER
     return Kind.FLOATS if is_float(tensor) else Kind.INTEGERS
 
 

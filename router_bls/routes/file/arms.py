@@ -149,9 +149,10 @@ def _compared_by_default(served: _Arm, configs: Configs) -> set[str]:
 def _kind_of(tensor: Tensor) -> Kind:
     if tensor.data_type == "TYPE_STRING":
         return Kind.TEXT
+    is_float = tensor.data_type.startswith(("TYPE_FP", "TYPE_BF"))
     if set(tensor.shape[1:]) <= {1} and tensor.shape[0] in (1, -1):
-        return Kind.ONE_NUMBER
-    return Kind.FLOATS if tensor.data_type.startswith(("TYPE_FP", "TYPE_BF")) else Kind.INTEGERS
+        return Kind.ONE_FLOAT if is_float else Kind.ONE_INTEGER
+    return Kind.FLOATS if is_float else Kind.INTEGERS
 
 
 def _may_agree(ours: Tensor, theirs: Tensor) -> bool:
