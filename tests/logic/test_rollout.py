@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.agreement.measures import Measure
-from router_bls.routes.file.history import History
+from router_bls.routes.file.history import History, Step
 from router_bls.routes.file.load import load
 from router_bls.tools.rollout.stages import DONE, SHADOW, Stages
 
@@ -89,18 +89,45 @@ def test_the_measures_stand_in_the_file_and_outlast_the_command(data, stage):
 @pytest.mark.parametrize("data", FILES)
 def test_one_rollback_undoes_a_whole_rollout(tmp_path, data, is_marked):
     (path := tmp_path / "r.routes.yaml").write_bytes(older := b"version: 1\nroutes: {}")
-    history, step = History(path), "a step" if is_marked else None
+    history = History(path)
     history.write("apply", data)
     first = Stages.found_in(data, "live", "new")[0]
     for each in (first.at(SHADOW), first.at(5), data):  # which failed
-        history.write("apply", each, step)
+        history.write("apply", each, Step("a step", data) if is_marked else None)
     assert [entry.data for entry in history.undone()] == [older]
     second = Stages.found_in(first.at(DONE), "live", first.aside)[0]
     for stages in (first, second):
         for stage in (SHADOW, 5, 100, DONE):
+            step = Step("a step", stages.original) if is_marked else None
             history.write("apply", stages.at(stage), step)
             assert history.undone()[0].data == stages.original
     assert [entry.data for entry in history.undone()] == [first.at(DONE), data, older]
+
+
+@pytest.mark.parametrize("is_applied", [True, False], ids=["routes apply", "by hand"])
+def test_one_rollback_undoes_a_rollout_that_was_resumed_after_an_edit(tmp_path, is_applied):
+    (path := tmp_path / "r.routes.yaml").write_bytes(data := BLOCK.encode())
+    history, edit = History(path), b"    other: {model: c}\n"
+    history.write("apply", Stages.found_in(data, "live", "new")[0].at(100), Step("100%", data))
+    edited = path.read_bytes() + edit
+    history.write("apply", edited) if is_applied else path.write_bytes(edited)
+    resumed = Stages.found_in(edited, "live", "new")[0]
+    history.write("apply", resumed.at(DONE), Step("promoted", resumed.original))
+    assert [entry.data for entry in history.undone()] == [data + edit, data]
+    history.write("rollback", data + edit)
+    assert [entry.data for entry in history.undone()] == [data]
+
+
+def test_a_rollback_leaves_another_routes_rollout_at_its_step(tmp_path):
+    (path := tmp_path / "r.routes.yaml").write_bytes(
+        data := f"{BLOCK}    b: {{model: c}}\n".encode()
+    )
+    history, holding = History(path), Stages.found_in(data, "live", "new")[0].at(5)
+    history.write("apply", holding, Step("5%", data))
+    for stage in (SHADOW, DONE):
+        step = Step("a step", holding)
+        history.write("apply", Stages.found_in(holding, "b", "new")[0].at(stage), step)
+    assert [entry.data for entry in history.undone()] == [holding, data]
 
 
 def test_a_rollout_hashes_the_parameter_that_the_old_split_hashed():

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -25,6 +25,13 @@ Action = Literal["found", "apply", "rollback"]
 _MIDWAY = re.compile(rb"\{serve: _\S+\.before\d*, shadow: ")
 
 
+class Step(NamedTuple):
+    """What a rollout says of the routes that it writes."""
+
+    rollout: str
+    undo: bytes
+
+
 class Entry(BaseModel, frozen=True):
     format: Literal[1]
     time: str
@@ -34,6 +41,8 @@ class Entry(BaseModel, frozen=True):
     base64: str
     rollout: str | None = None
     """Which step of which rollout wrote it. Release 0.1 did not record this."""
+    undo: str | None = None
+    """The same routes without that rollout, in base64. After an edit, no other entry has them."""
 
     @property
     def data(self) -> bytes:
@@ -86,19 +95,25 @@ class History:
             if entry.action == "rollback" and entry.revision in revisions:
                 del trail[len(revisions) - revisions[::-1].index(entry.revision) :]
                 continue
-            if trail and _is_next_step(trail[-1], entry):
+            if entry.undo:
+                before = _entry("found", base64.b64decode(entry.undo))
+                while trail and trail[-1].is_midway and trail[-1].revision != before.revision:
+                    trail.pop()
+                if not trail or trail[-1].revision != before.revision:
+                    trail.append(before)
+            elif trail and _is_next_step(trail[-1], entry):
                 trail.pop()
             if not trail or trail[-1].revision != entry.revision:
                 trail.append(entry)
         return (trail[:-1] if self.routes.exists() else trail)[::-1]
 
-    def write(self, action: Action, data: bytes, rollout: str | None = None) -> None:
+    def write(self, action: Action, data: bytes, step: Step | None = None) -> None:
         entries = self.entries()
         # What is about to be replaced is saved first, so that a crash in between loses nothing.
         self._save(entries)
         if not self.routes.exists() or entries[-1].data != data:
             replace_file(self.routes, data)
-            self._save([*entries, _entry(action, data, rollout)])
+            self._save([*entries, _entry(action, data, step)])
 
     def _save(self, entries: list[Entry]) -> None:
         replace_file(
@@ -108,18 +123,20 @@ class History:
 
 
 def _is_next_step(earlier: Entry, later: Entry) -> bool:
-    """Of one rollout. Release 0.1 marked no step, so its steps are known by their routes alone."""
-    if not (earlier.is_midway and earlier.action == later.action == "apply"):
-        return False
-    return bool(earlier.rollout) == bool(later.rollout)
+    """Of a rollout by release 0.1, which marked no step, so they are known by their routes."""
+    return earlier.is_midway and earlier.action == later.action == "apply" and not earlier.rollout
 
 
-def _entry(action: Action, data: bytes, rollout: str | None = None) -> Entry:
+def _entry(action: Action, data: bytes, step: Step | None = None) -> Entry:
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    content = base64.b64encode(data).decode()
-    revision = revision_of(data)
     return Entry(
-        format=1, time=now, action=action, revision=revision, base64=content, rollout=rollout
+        format=1,
+        time=now,
+        action=action,
+        revision=revision_of(data),
+        base64=base64.b64encode(data).decode(),
+        rollout=step.rollout if step else None,
+        undo=base64.b64encode(step.undo).decode() if step else None,
     )
 
 

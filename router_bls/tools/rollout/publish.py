@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.history import History
+from router_bls.routes.file.history import History, Step
 from router_bls.routes.file.live import read_routes
 
 
@@ -41,7 +41,7 @@ class Publisher:
         if self._writable:
             with History(self._path).locked() as history:
                 self._expect_no_edit(but=data)
-                history.write("apply", data, rollout=step)
+                history.write("apply", data, Step(step, self._original))
         else:
             self._expect_no_edit(but=data)
         self._latest = data
