@@ -69,6 +69,20 @@ def test_an_answer_agrees_with_itself(measure, tensor):
     assert Measure.of(measure).agrees(tensor, tensor.copy()).tolist() == [True] * len(tensor)
 
 
+def test_long_texts_are_compared_by_their_runs_since_aligning_them_would_never_end():
+    one, other = ("".join(np.random.default_rng(n).choice(list("ab cd"), 200_000)) for n in (1, 2))
+    typos = "".join(f"{one[start : start + 49]}x" for start in range(0, len(one), 50))
+    theirs = texts(f"Preface. {typos}", other, one[:120_000], one * 2, one[:100_000] * 2, "")
+    agreed = Measure.of("text").agrees(texts(*[one] * 6), theirs)
+    assert agreed.tolist() == [True, False, False, False, False, False]
+
+
+def test_a_file_is_judged_exactly_and_not_tried_as_text():
+    ours, theirs = ({"PNG": np.array([RANDOM.bytes(300_000)], object)} for _ in range(2))
+    [measured] = compare(ours, theirs, 1, {}).measured
+    assert (measured.measure.name, measured.agreed.tolist()) == ("exact", [False])
+
+
 def test_by_default_an_embedding_goes_by_its_cosine_and_never_by_a_count_beside_it():
     ours = {"EMBEDDING": EMBEDDING, "TOKENS": TOKENS}
     assert share(ours, {"EMBEDDING": NEAR, "TOKENS": TOKENS + 1}) == 1

@@ -13,6 +13,7 @@ Chosen = Mapping[str, Measure | None]
 """The outputs that a user chose to compare. None stands for the output's default measure."""
 
 _ROUNDING = 0.02  # of a sum of probabilities in half precision
+_MOST_TEXT_BYTES = 200_000
 
 
 class Kind(Enum):
@@ -81,8 +82,9 @@ def _kind_of(tensor: Array) -> Kind:
 
 def _fitting(tensor: Array, *, is_labelled: bool) -> list[Measure]:
     """The measures that could be meant for such a tensor, with the default first."""
-    if tensor.dtype == object:
-        return [Measure.of("exact"), Measure.of("text")]
+    if tensor.dtype == object:  # what is very long is more likely a file, and dear to compare
+        is_short = sum(map(len, tensor.flat)) <= _MOST_TEXT_BYTES
+        return [Measure.of("exact"), *([Measure.of("text")] if is_short else [])]
     if _kind_of(tensor) is not Kind.FLOATS:
         return [Measure.of("tolerance" if is_float(tensor) else "exact")]
     names = ["cosine", "top_class"]

@@ -11,6 +11,9 @@ import numpy as np
 from router_bls.protocol.errors import quoted, unknown
 from router_bls.protocol.tensors import Array
 
+_LONGEST_ALIGNED = 1000  # characters: difflib's time grows with the square of the length, at least
+_RUN = 12
+
 
 def _exact(ours: Array, theirs: Array, _: float) -> Array:
     return np.asarray(ours == theirs)
@@ -39,11 +42,35 @@ def _text(ours: Array, theirs: Array, limit: float) -> Array:
     def is_similar(one: bytes, other: bytes) -> bool:
         if one == other:
             return True
-        texts = (each.decode(errors="replace") for each in (one, other))
-        matcher = SequenceMatcher(None, next(texts), next(texts), autojunk=False)
+        a, b = (each.decode(errors="replace") for each in (one, other))
+        if max(len(a), len(b)) > _LONGEST_ALIGNED:
+            return 2 * min(_in_runs_of(a, b), _in_runs_of(b, a)) >= limit * (len(a) + len(b))
+        matcher = SequenceMatcher(None, a, b, autojunk=False)
         return matcher.quick_ratio() >= limit and matcher.ratio() >= limit
 
     return np.asarray(np.vectorize(is_similar, otypes=[bool])(ours, theirs))
+
+
+def _in_runs_of(text: str, other: str) -> int:
+    """How many characters of `text` are in a run that `other` has too, as many times."""
+    ours, theirs = _runs(text), np.sort(_runs(other))
+    order = np.argsort(ours, kind="stable")
+    ours = ours[order]
+    earlier = np.arange(len(ours)) - np.searchsorted(ours, ours)
+    there = np.searchsorted(theirs, ours, "right") - np.searchsorted(theirs, ours)
+    starts, is_shared = order[earlier < there], np.zeros(len(text), bool)
+    for offset in range(_RUN):
+        is_shared[starts + offset] = True
+    return int(is_shared.sum())
+
+
+def _runs(text: str) -> Array:
+    """A hash of the run that starts at each character."""
+    codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+    hashes = np.zeros(max(0, len(codes) - _RUN + 1), np.uint64)
+    for offset in range(_RUN):
+        hashes = hashes * np.uint64(0x100000001B3) + codes[offset : offset + len(hashes)]
+    return hashes
 
 
 class _Rule(NamedTuple):
