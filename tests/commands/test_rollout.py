@@ -24,6 +24,7 @@ routes:
   _wrong: {model: wrong}
   _slow: {model: slow}
   _misnamed: {model: misnamed}
+  _fussy: {model: fussy, bad_input: is odd}
   embed: {model: embed}
   _opposed: {model: opposed}
   _rounded: {model: rounded}
@@ -44,6 +45,7 @@ ANSWERS = {
     "old": "x * 2",
     "good": "x + x",
     "failing": "1 // 0",
+    "fussy": "x * 2 if x % 2 == 0 else int('X is odd')",
     "wrong": "x * 3",
     "slow": "time.sleep(0.2) or x * 2",
 }
@@ -211,6 +213,13 @@ def test_a_candidate_that_fails_with_real_traffic_is_rolled_back(server):
     assert ("error", None) in seen
     assert server.routes.read_text() == ROUTES
     assert {ask(server) for _ in range(20)} == {("old", 42)}
+
+
+def test_a_candidate_cannot_hide_its_failures_as_bad_input(server):
+    server.set_routes(Stages.found_in(ROUTES.encode(), "live", "_fussy")[0].at(25).decode())
+    inputs = itertools.cycle([2, 3])
+    ending, _ = rolled_out(server, "_fussy", ANY_SPEED, send=lambda s: ask(s, next(inputs)))
+    assert ending["cause"].startswith("at 25%, it refused as bad input ")
 
 
 def test_with_only_our_own_probes_it_holds_and_can_be_aborted(server):

@@ -69,15 +69,24 @@ class Evidence:
     compared: Count | None
     """Requests, by whether the two agreed. None at 100%, where there is nothing to compare with."""
     tally: Tally = field(default_factory=Tally)
+    taken: Count = field(default_factory=Count)
+    """Requests that the old route answered, by whether the candidate called them bad input."""
 
     def __str__(self) -> str:
         told = f"candidate {self.candidate}; before {self.before}"
+        if self.taken.bad:
+            told += f"; {self.taken.bad_share:.1%} of good input refused"
         if self.compared is None:
             return told
         if not self.compared.total:
             return f"{told}; none compared"
         share, count = 1 - self.compared.bad_share, self.compared.total
         return f"{told}; {share:.1%} agreement in {count:.0f} requests, by {self.tally.in_use()}"
+
+
+def taken_at(gained: Metrics, shadow: str) -> Count:
+    endings = gained.by("status", "arm_requests_total", split=shadow, arm="shadow")
+    return Count(endings["ok"], endings["bad_input"])
 
 
 def compared_at(gained: Metrics, shadow: str) -> tuple[Count, Tally]:

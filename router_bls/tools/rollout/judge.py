@@ -54,6 +54,13 @@ class Judge:
                 sequential.excess_of_errors(ours, theirs, self.max_errors),
                 f"{ours.bad_share:.1%} of its requests failed, against {theirs.bad_share:.1%}",
             )
+        # Its own arm leaves out what it calls bad input. Only its shadow shows if that was true.
+        if self.max_errors < 1 and (taken := evidence.taken).bad:
+            yield _Test(
+                "refusals",
+                sequential.excess_of_errors(taken, sequential.Count(taken.total), self.max_errors),
+                f"it refused as bad input {taken.bad_share:.1%} of what the old route answered",
+            )
         if evidence.compared is not None and self.min_agreement > 0:
             yield self._agreement(evidence.compared, evidence)
         yield self._latency(evidence)

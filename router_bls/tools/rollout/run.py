@@ -10,7 +10,7 @@ from router_bls.protocol.errors import Unavailable
 from router_bls.routes.agreement.tally import Key
 from router_bls.routes.file.load import revision_of
 from router_bls.tools.rollout.check import checking
-from router_bls.tools.rollout.evidence import Arm, Evidence, compared_at
+from router_bls.tools.rollout.evidence import Arm, Evidence, compared_at, taken_at
 from router_bls.tools.rollout.judge import Judge
 from router_bls.tools.rollout.publish import Aborted, Publisher
 from router_bls.tools.rollout.stages import BEFORE, CANDIDATE, DONE, SHADOW, Stages
@@ -114,7 +114,8 @@ class Rollout:
         before, candidate = (Arm.of(gained, self.stages.route, arm) for arm in arms)
         if stage == _ALL:
             return Evidence(self._baseline, candidate, None)
-        return Evidence(before, candidate, *compared_at(gained, self.stages.shadow_at(stage)))
+        shadow = self.stages.shadow_at(stage)
+        return Evidence(before, candidate, *compared_at(gained, shadow), taken_at(gained, shadow))
 
     def _advise(self, evidence: Evidence) -> None:
         for key, advice in evidence.tally.advice(self.judge.min_agreement).items():
