@@ -9,6 +9,7 @@ import pytest
 from tritonclient.utils import InferenceServerException
 
 from router_bls.protocol.context import PROBE_PARAMETER
+from router_bls.routes.file.history import History
 from router_bls.tools.rollout.stages import Stages
 from tests.support import servers, toys
 from tests.support.paths import ROOT
@@ -180,14 +181,21 @@ def test_a_running_rollout_ends_on_abort(server):
     assert server.routes.read_text() == ROUTES
 
 
-def test_one_resumed_at_all_of_the_traffic_is_still_held_to_the_old_route(server):
-    stages = Stages.found_in(ROUTES.encode(), "live", "_slow")[0]
-    server.set_routes(stages.at(0.01).decode())
-    for _ in range(20):
-        ask(server)
-    server.set_routes(stages.at(100).decode())
-    ending, _ = rolled_out(server, "_slow")
-    assert ending["cause"].startswith("at 100%, it took ")
+def test_one_resumed_at_all_of_the_traffic_is_held_to_its_own_baseline(server):
+    hold = "--check=[ $ROUTER_BLS_STEP != 100 ] || exit 3"
+    first = command(server, "_good", ANY_SPEED, hold, "--steps=100")
+    with servers.beside(*first), traffic(lambda: ask(server)):
+        wait_for(lambda: History(server.routes).entries()[-1].baseline)
+    kept = History(server.routes).entries()[-1].baseline
+    ending, _ = rolled_out(server, "_good", ANY_SPEED)
+    assert ending["log"].startswith("At 100%")
+    assert f"; before {kept['answered']:.0f} requests" in ending["log"]
+
+
+def test_one_at_all_of_the_traffic_with_no_baseline_goes_back_a_step(server):
+    server.set_routes(Stages.found_in(ROUTES.encode(), "live", "_failing")[0].at(100).decode())
+    ending, _ = rolled_out(server, "_failing")
+    assert ending["cause"].startswith("at 25%, ")
 
 
 @pytest.mark.parametrize(

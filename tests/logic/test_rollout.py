@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,8 @@ from router_bls.protocol.errors import SetupError
 from router_bls.routes.agreement.measures import Measure
 from router_bls.routes.file.history import History, Step
 from router_bls.routes.file.load import load
+from router_bls.tools.rollout.evidence import Arm
+from router_bls.tools.rollout.sequential import Count
 from router_bls.tools.rollout.stages import DONE, SHADOW, Stages
 
 BLOCK = """\
@@ -128,6 +132,18 @@ def test_a_rollback_leaves_another_routes_rollout_at_its_step(tmp_path):
         step = Step("a step", holding)
         history.write("apply", Stages.found_in(holding, "b", "new")[0].at(stage), step)
     assert [entry.data for entry in history.undone()] == [holding, data]
+
+
+def test_a_baseline_outlasts_an_edit_but_not_its_rollout(tmp_path):
+    (path := tmp_path / "r.routes.yaml").write_bytes(data := BLOCK.encode())
+    history, full = History(path), Stages.found_in(data, "live", "new")[0].at(100)
+    arm = Arm(Count(9, 1), 0.5, {0.1: 8, math.inf: 9})
+    history.write("apply", full, Step("100%", data, arm.figures()))
+    path.write_bytes(full + b"# edited")
+    assert Arm.from_figures(history.baseline("100%")) == arm
+    history.write("rollback", data)
+    path.write_bytes(full)
+    assert history.baseline("100%") is None
 
 
 def test_a_rollout_hashes_the_parameter_that_the_old_split_hashed():

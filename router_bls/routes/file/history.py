@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,7 @@ class Step(NamedTuple):
 
     rollout: str
     undo: bytes
+    baseline: dict[str, float] | None = None
 
 
 class Entry(BaseModel, frozen=True):
@@ -43,6 +45,8 @@ class Entry(BaseModel, frozen=True):
     """Which step of which rollout wrote it. Release 0.1 did not record this."""
     undo: str | None = None
     """The same routes without that rollout, in base64. After an edit, no other entry has them."""
+    baseline: dict[str, float] | None = None
+    """At 100%: the old route's figures, for a rollout that is resumed there."""
 
     @property
     def data(self) -> bytes:
@@ -107,6 +111,11 @@ class History:
                 trail.append(entry)
         return (trail[:-1] if self.routes.exists() else trail)[::-1]
 
+    def baseline(self, rollout: str) -> dict[str, float] | None:
+        """The one that was kept with this step, if that rollout is still under way."""
+        since = takewhile(lambda entry: entry.is_midway, reversed(self.entries()))
+        return next((entry.baseline for entry in since if entry.rollout == rollout), None)
+
     def write(self, action: Action, data: bytes, step: Step | None = None) -> None:
         entries = self.entries()
         # What is about to be replaced is saved first, so that a crash in between loses nothing.
@@ -137,6 +146,7 @@ def _entry(action: Action, data: bytes, step: Step | None = None) -> Entry:
         base64=base64.b64encode(data).decode(),
         rollout=step.rollout if step else None,
         undo=base64.b64encode(step.undo).decode() if step else None,
+        baseline=step.baseline if step else None,
     )
 
 

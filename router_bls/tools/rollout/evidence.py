@@ -38,6 +38,17 @@ class Arm:
             {float(bound): count for bound, count in buckets.items()},
         )
 
+    @classmethod
+    def from_figures(cls, figures: Mapping[str, float]) -> "Arm":
+        rest = dict(figures)
+        requests, seconds = Count(rest.pop("answered"), rest.pop("failed")), rest.pop("seconds")
+        return cls(requests, seconds, {float(bound): count for bound, count in rest.items()})
+
+    def figures(self) -> dict[str, float]:
+        """As JSON can hold them."""
+        totals = {"answered": self.requests.good, "failed": self.requests.bad}
+        return totals | {"seconds": self.seconds} | {str(k): v for k, v in self.at_most.items()}
+
     def __add__(self, other: "Arm") -> "Arm":
         at_most: dict[float, float] = defaultdict(float, self.at_most)
         for bound, count in other.at_most.items():

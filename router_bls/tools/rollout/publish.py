@@ -11,6 +11,7 @@ from pathlib import Path
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.file.history import History, Step
 from router_bls.routes.file.live import read_routes
+from router_bls.tools.rollout.evidence import Arm
 
 
 class Aborted(Exception):
@@ -34,19 +35,24 @@ class Publisher:
         if command and "{}" not in command:
             raise SetupError("--publish must hold {}, where the new file's path goes.")
 
-    def publish(self, data: bytes, step: str) -> None:
-        """`step` is for the history."""
+    def publish(self, data: bytes, step: str, baseline: Arm | None = None) -> None:
+        """`step` and `baseline` are for the history."""
         self._check(data)
         self._known.add(data)
         if self._writable:
             with History(self._path).locked() as history:
                 self._expect_no_edit(but=data)
-                history.write("apply", data, Step(step, self._original))
+                figures = baseline.figures() if baseline else None
+                history.write("apply", data, Step(step, self._original, figures))
         else:
             self._expect_no_edit(but=data)
         self._latest = data
         if self._command:
             self._run(self._command, data)
+
+    def baseline(self, step: str) -> Arm | None:
+        figures = History(self._path).baseline(step) if self._writable else None
+        return Arm.from_figures(figures) if figures else None
 
     def expect_no_edit(self) -> None:
         self._expect_no_edit(but=self._latest)

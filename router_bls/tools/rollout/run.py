@@ -65,9 +65,8 @@ class Rollout:
     def _remaining(self, plan: Sequence[float], start: float) -> list[float]:
         if start == DONE:
             return []
-        if start == _ALL:  # the servers still have the old arm's counts, unless they were restarted
-            metrics = next(self._looks(["for the metrics"], self.patience))
-            self._baseline = Arm.of(metrics, self.stages.route, BEFORE)
+        if start == _ALL:  # not from the servers, whose counts include the route's earlier rollouts
+            self._baseline = self.publisher.baseline(self._step(f"at {_named(_ALL)}")) or Arm()
             if self._baseline.requests.total < self.judge.min_requests:
                 start = max(stage for stage in plan if stage < _ALL)
                 self.say(f"The old route's figures are gone, so going back to {_named(start)}")
@@ -79,7 +78,8 @@ class Rollout:
         data = self.stages.at(stage)
         revision = revision_of(data)
         self.say(f"At {_named(stage)}: revision {revision}")
-        start, since = self._switch(data, f"at {_named(stage)}"), time.monotonic()
+        baseline = self._baseline if stage == _ALL else None
+        start, since = self._switch(data, f"at {_named(stage)}", baseline), time.monotonic()
         waiting, is_checking = ["for traffic"], False
         with checking(
             self.check,
@@ -129,8 +129,11 @@ class Rollout:
         if metrics.revisions() == {revision_of(self.stages.original)}:
             raise Aborted
 
-    def _switch(self, data: bytes, step: str) -> Metrics:
-        self.publisher.publish(data, f"{self.stages.candidate} for {self.stages.route}, {step}")
+    def _step(self, step: str) -> str:
+        return f"{self.stages.candidate} for {self.stages.route}, {step}"
+
+    def _switch(self, data: bytes, step: str, baseline: Arm | None = None) -> Metrics:
+        self.publisher.publish(data, self._step(step), baseline)
         waiting = [f"for every replica to report revision {revision_of(data)}"]
         for metrics in self._looks(waiting, self.patience):
             if metrics.revisions() == {revision_of(data)}:

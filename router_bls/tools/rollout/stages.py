@@ -1,4 +1,4 @@
-"""The routes file at each stage of a rollout. The file is the only state, so it can be resumed.
+"""The routes file at each stage of a rollout. The file shows its stage, so it can be resumed.
 
 The route's own entry is renamed where it stands, and one line above it takes its name. So every
 comment stays, and taking that line out again gives the first file byte for byte.
