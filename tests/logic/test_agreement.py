@@ -108,6 +108,10 @@ def test_a_measure_that_looks_wrong_for_the_data_has_a_better_one_named():
     assert better.endswith("If it holds scores for classes, pass --agree L:top_class.")
     assert unjudged.endswith("is not judged. If it matters, pass --agree N:exact.")
     assert not Tally().add(compare(ours, ours, 20, {})).advice(0.9)
+    assert not Tally().add(compare({"E": EMBEDDING}, {"E": NEAR}, 20, {"E": None})).advice(0.5)
+    [scale] = Tally().add(compare(ours, ours | {"L": 100 * EMBEDDING}, 20, {})).advice(0.9).values()
+    assert scale.startswith("'L' is on another scale in 100% of rows")
+    assert scale.endswith("--agree L:tolerance.")
     [missing] = Tally().add(compare({"L": EMBEDDING}, {}, 20, {})).advice(0.9).values()
     assert missing.startswith("Only one side gives 'L'")
 

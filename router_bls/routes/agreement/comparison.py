@@ -15,6 +15,9 @@ Chosen = Mapping[str, Measure | None]
 _ROUNDING = 0.02  # of a sum of probabilities in half precision
 _MOST_TEXT_BYTES = 200_000
 
+NORM = Measure("norm")
+"""Only ever noted, beside a cosine: whether two vectors' lengths are within 10%."""
+
 
 class Kind(Enum):
     """What an output holds for each row."""
@@ -65,6 +68,8 @@ def compare(
         for measure in dict.fromkeys([first, default, *others]):
             agreed = measure.agrees(tensor, theirs[name]) if name in theirs else None
             measured.append(Measured(name, measure, name in judged and measure is first, agreed))
+        if name in judged and name in theirs and first.name == "cosine":
+            measured.append(Measured(name, NORM, False, _have_like_norms(tensor, theirs[name])))
     all_agreed = np.full(rows, bool(judged))
     for each in measured:
         if each.is_judged:
@@ -89,6 +94,14 @@ def _fitting(tensor: Array, *, is_labelled: bool) -> list[Measure]:
         return [Measure.of("tolerance" if is_float(tensor) else "exact")]
     names = ["cosine", "top_class"]
     return list(map(Measure.of, names[::-1] if is_labelled or _sums_to_one(tensor) else names))
+
+
+def _have_like_norms(ours: Array, theirs: Array) -> Array:
+    if object in (ours.dtype, theirs.dtype) or not (ours.size and theirs.size):
+        return np.ones(len(ours), bool)
+    with np.errstate(all="ignore"):
+        a, b = (np.linalg.norm(t.astype(float).reshape(len(t), -1), axis=1) for t in (ours, theirs))
+        return np.asarray(np.isclose(b, a, rtol=0.1))
 
 
 def _sums_to_one(tensor: Array) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from router_bls.protocol.errors import quoted
-from router_bls.routes.agreement.comparison import Comparison
+from router_bls.routes.agreement.comparison import NORM, Comparison
 
 _FEWEST_ROWS = 8
 _HOLDS = {"top_class": "scores for classes", "cosine": "an embedding", "text": "free text"}
@@ -54,6 +54,13 @@ class Tally:
         if self.rows[key]["missing"]:
             return f"Only one side gives {output}. If the other calls it otherwise, add `rename`."
         if self.rows[key].total() < _FEWEST_ROWS:
+            return None
+        if key.measure == NORM.name:
+            if used and share < enough <= self.share(used):
+                return (
+                    f"{output} is on another scale in {1 - share:.0%} of rows, which a cosine does "
+                    f"not show. If its size matters, pass --agree {key.output}:tolerance."
+                )
             return None
         if used is None:
             if share < enough:
