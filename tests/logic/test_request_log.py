@@ -80,6 +80,27 @@ def test_a_disk_that_hangs_holds_up_no_request_and_what_is_dropped_is_counted(tm
     assert 5000 <= dropped(log)["line"] <= 15_000
 
 
+def test_callers_long_ids_cannot_fill_the_memory(tmp_path):
+    os.mkfifo(tmp_path / "log")
+    log = RequestLog(LogSettings(tmp_path / "log", 0), "router", 10**9, print)
+    request = Request({}, Parameters({}), id="x" * 10**7)
+    for _ in range(20):
+        with log.of(request, "0" * 8, Record(calls=[])):
+            pass
+    assert dropped(log)["line"] >= 8
+
+
+def test_no_burst_or_long_line_takes_the_file_past_its_limit(tmp_path):
+    log = RequestLog(LogSettings(tmp_path / "log", 0), "router", 1000, print)
+    note(log, 50)
+    with log.of(Request({}, Parameters({}), id="x" * 1000), "0" * 8, Record(calls=[])):
+        pass
+    log.close()
+    assert [0 < file.stat().st_size <= 1000 for file in tmp_path.iterdir()] == [True, True]
+    assert json.loads((tmp_path / "log").read_text().splitlines()[-1])["id"] == "49"
+    assert dropped(log)["line"] == 1
+
+
 def test_a_log_that_cannot_be_written_says_so_once_and_counts(tmp_path):
     said = []
     log = RequestLog(LogSettings(tmp_path, 0), "router", 10**9, said.append)

@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -50,7 +50,7 @@ class RequestLog:
         )
         self._lock = threading.Lock()
         self._waiting: list[_Entry] = []
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._waiting_text = 0
         self._dropped = Counter(line=0, sample=0)
         self._folder_bytes, self._measure_at = 0, 0.0
         self._problems: set[str] = set()
@@ -87,10 +87,15 @@ class RequestLog:
         self._thread.join(_CLOSE_SECONDS)
 
     def _add(self, entry: _Entry, inputs: Tensors | None) -> None:
+        sent = len(entry.id) + len(entry.key or "")  # as long as the caller likes
         with self._lock:
-            if len(self._waiting) >= _MOST_WAITING:
+            if (
+                len(self._waiting) >= _MOST_WAITING
+                or self._waiting_text + sent > _MOST_WAITING_BYTES
+            ):
                 self._dropped.update(line=1, sample=inputs is not None)
                 return
+            self._waiting_text += sent
             if inputs is not None:
                 if self._waiting_bytes + (size := size_of(inputs)) > _MOST_WAITING_BYTES:
                     self._dropped["sample"] += 1
@@ -104,7 +109,8 @@ class RequestLog:
         while not is_last:
             is_last = self._closed.wait(_WRITE_SECONDS)
             with self._lock:
-                entries, self._waiting, self._waiting_bytes = self._waiting, [], 0
+                entries, self._waiting = self._waiting, []
+                self._waiting_bytes = self._waiting_text = 0
             if entries:
                 self._write(entries)
 
@@ -116,11 +122,13 @@ class RequestLog:
         except OSError as error:
             self._complain(f"samples are being dropped: {error.strerror}")
         dropped = Counter(sample=len(sampled) - len(saved))
-        lines = "".join(self._line(each, saved.get(index)) for index, each in enumerate(entries))
+        lines = (self._line(each, saved.get(index)) for index, each in enumerate(entries))
+        dropped["line"] = len(entries)
         try:
-            files.append(self._settings.file, lines.encode(), self._max_bytes)
+            for batch in _batches(lines, self._max_bytes):
+                files.append(self._settings.file, "".join(batch).encode(), self._max_bytes)
+                dropped["line"] -= len(batch)
         except OSError as error:
-            dropped["line"] = len(entries)
             self._complain(f"lines are being dropped: {error.strerror}")
         with self._lock:
             self._dropped.update(dropped)
@@ -159,3 +167,17 @@ class RequestLog:
         if problem not in self._problems:
             self._problems.add(problem)
             self._warn(f"the request log's {problem}")
+
+
+def _batches(lines: Iterable[str], max_bytes: int) -> Iterator[list[str]]:
+    """That each fit in a file. A line that never could is left out."""
+    batch: list[str] = []
+    size = 0
+    for line in (line for line in lines if len(line) <= max_bytes):
+        if size + len(line) > max_bytes:
+            yield batch
+            batch, size = [], 0
+        batch.append(line)
+        size += len(line)
+    if batch:
+        yield batch
