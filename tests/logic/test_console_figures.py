@@ -123,6 +123,24 @@ def test_totals_go_through_a_restart_a_gap_and_new_weights_but_not_a_new_arm(tmp
     assert ["ended" in trial for trial in fleet.watch.state["trials"]] == [False, True]
 
 
+def test_a_changed_tree_shows_none_of_the_traffic_that_the_last_one_had(tmp_path):
+    fleet = Fleet(tmp_path)
+
+    def rate(revision, requests):
+        counts = {
+            ("routes_info", (("revision", revision),)): 1,
+            ("requests_total", (("route", "r"), ("status", "ok"))): requests,
+        }
+        fleet.now += 2
+        fleet.watch.look({"one": metrics_of(counts)}, fleet.now)
+        return fleet.watch.state["routes"][0]["rate"]
+
+    first = fleet.write(r=A)
+    assert [rate(first, count) for count in (0, 100, 200)] == [None, 50, 50]
+    second = fleet.write(r=B)
+    assert [rate(second, count) for count in (300, 302, 304)] == [None, 1, 1]
+
+
 def test_a_replica_on_unknown_routes_is_named_and_not_counted(tmp_path):
     fleet = Fleet(tmp_path)
     ours = fleet.write(r=split(A))

@@ -47,6 +47,7 @@ def test_a_few_ties_do_not_show_that_two_classifiers_are_as_accurate():
 
     assert verdict(50).words == "too few samples to tell"
     assert verdict(verdict(50).needed).words == "they are within 0.5 points of each other"
+    assert verdict(verdict(50).needed - 1).words == "too few samples to tell"
 
 
 def weighed(gain, speed, count=10, agreement=0.9, **more):

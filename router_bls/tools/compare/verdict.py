@@ -1,11 +1,13 @@
 """Which of two routes is more accurate and which is faster, from the same samples."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from statistics import NormalDist, mean, stdev
+from statistics import NormalDist, mean, variance
 from typing import NamedTuple
 
 FEWEST = 6
+_MOST = 10**9
 _NEGLIGIBLE = 0.5  # points of F1, or of accuracy
 _NEGLIGIBLE_TIME = math.log(1.1)
 
@@ -55,16 +57,23 @@ class _Gap(NamedTuple):
     mean: float
     interval: tuple[float, float] | None
     samples: int
+    variance: float = 0
+    step: float = 0
 
     @classmethod
     def of(cls, gaps: Sequence[float], step: float = 0) -> "_Gap":
         if (count := len(gaps)) < FEWEST:
             return cls(mean(gaps), None, count)
+        gap = cls(mean(gaps), None, count, variance(gaps), step)
+        reach = gap._reach(count)
+        return gap._replace(interval=(gap.mean - reach, gap.mean + reach))
+
+    def _reach(self, count: int) -> float:
+        """Half the interval's width, from so many samples like these."""
         # Right-or-wrong scores often tie on every sample, which is no proof that they always will.
         # So the spread is taken as if each route had won one more row.
-        spread = stdev([*gaps, step, -step] if step else gaps)
-        reach = _t_quantile(count - 1) * spread / math.sqrt(count)
-        return cls(mean(gaps), (mean(gaps) - reach, mean(gaps) + reach), count)
+        spread = self.variance + 2 * self.step**2 / count
+        return _t_quantile(count - 1) * math.sqrt(spread / count)
 
     @property
     def better(self) -> int | None:
@@ -79,8 +88,9 @@ class _Gap(NamedTuple):
         """Until the interval leaves out zero or fits in the margin, whichever comes first."""
         if not self.interval:
             return FEWEST
-        reach, room = self.interval[1] - self.mean, max(abs(self.mean), margin - abs(self.mean))
-        return max(self.samples + 1, math.ceil(self.samples * (reach / room) ** 2))
+        room = max(abs(self.mean), margin - abs(self.mean))
+        counts = range(self.samples + 1, _MOST)
+        return counts.start + bisect_left(counts, True, key=lambda n: self._reach(n) < room)
 
 
 def _t_quantile(freedom: int) -> float:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ class RouterWatch:
         self._looked = 0.0
         self._behind: set[str] = set()
         self._recent: deque[tuple[float, Metrics]] = deque(maxlen=_WINDOW)
+        self._in_force: set[str] = set()
+        self._looks_in_force = 0
         self.table: Table | None = None
         self.problems: list[str] = []
         self.state: dict[str, Any] = {}
@@ -42,7 +45,7 @@ class RouterWatch:
         self._trials.end_all_but(forks, now)
 
         self.table = table = self._shown(in_use)
-        tree = Tree(everywhere, recent, sum(seconds for seconds, _ in self._recent))
+        tree = self._tree(everywhere, table)
         routes = [tree.entry(name, table.routes[name]) for name in table.entries] if table else []
         self.problems = [*self._problems(replicas), *tree.problems]
         # Without the routes, the metrics still say which names a caller can ask for.
@@ -60,6 +63,15 @@ class RouterWatch:
         if on_disk and not self._revisions.problem:
             return on_disk.table
         return in_use[0].table if in_use else None
+
+    def _tree(self, everywhere: Metrics, table: Table | None) -> Tree:
+        """Only from looks since the routes changed: earlier calls were at another tree's places."""
+        in_force = everywhere.revisions() | ({table.revision} if table else set())
+        self._looks_in_force = self._looks_in_force + 1 if in_force == self._in_force else 0
+        self._in_force = in_force
+        looks = list(islice(reversed(self._recent), self._looks_in_force))
+        recent = Metrics.summed(gained for _, gained in looks)
+        return Tree(everywhere, recent, sum(seconds for seconds, _ in looks))
 
     def _count(self, replicas: Mapping[str, Metrics], now: float) -> None:
         fresh = []
