@@ -9,6 +9,7 @@ from itertools import cycle
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from router_bls.routes.file.history import History
 from tests.releases import replay
 from tests.releases.imports import our_imports
 from tests.releases.install import ROLLOUT, Install
@@ -109,8 +110,13 @@ def test_a_rollout_with_no_traffic_holds_where_the_release_left_it(server, rollo
 @pytest.mark.parametrize("stage", ["at a share", "in its shadow"])
 def test_a_rollout_is_aborted_byte_for_byte(install, server, rollout, stage):
     if stage == "in its shadow":
-        install.output("router-bls routes rollback --routes models/rolling.routes.yaml")
+        server.routes.write_bytes(History(server.routes).entries()[-2].data)
     assert rollout("--abort") == (0, "rolled back")
+    assert server.routes.read_bytes() == (install.folder / "before-rollout.yaml").read_bytes()
+
+
+def test_one_rollback_undoes_a_rollout_that_the_release_began(install, server, rollout):
+    install.output("router-bls routes rollback --routes models/rolling.routes.yaml")
     assert server.routes.read_bytes() == (install.folder / "before-rollout.yaml").read_bytes()
 
 

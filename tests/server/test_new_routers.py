@@ -84,7 +84,8 @@ def client(server):
 
 def test_serve_warns_of_what_the_configs_say_against_the_routes_before_it_loads(server):
     before = server.log.read_text().partition("Loading and warming up")[0]
-    [warning] = [line for line in before.splitlines() if "warning" in line]
+    unsynced, warning = [line for line in before.splitlines() if "warning" in line]
+    assert "first.routes.yaml: line 7: warning: cheap: " in unsynced
     assert "reviews.routes.yaml: line 7: warning: _aside/max_rows: model 'bert_text'" in warning
 
 

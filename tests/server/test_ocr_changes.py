@@ -173,7 +173,7 @@ def test_an_error_is_never_served_from_the_cache(server):
 
 def test_the_cache_is_bounded(server):
     small = [page(*numbered(9)[start : start + 3]) for start in range(7)]
-    assert detections(server, lambda: list(map(server.ocr, small + small[:1] + small[-1:]))) == 8
+    assert detections(server, lambda: list(map(server.ocr, small + small[-1:] + small[:1]))) == 8
     too_large = page(*numbered(20))
     assert [len(server.ocr(too_large)["text"].splitlines()) for _ in range(2)] == [20, 20]
 
