@@ -4,9 +4,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from tests.support import servers, toys
 from tests.support.servers import wait_for
+
+pytestmark = pytest.mark.large
 
 
 def test_instances_follow_a_shift_of_load_and_no_request_fails(tmp_path):

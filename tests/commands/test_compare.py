@@ -83,6 +83,7 @@ def test_the_routers_own_inputs_are_compared_as_any_routers(ocr_server, tmp_path
     assert (found["rows"], found["agreement"], found["measure"]) == (1, 1, "TEXT:exact")
 
 
+@pytest.mark.large
 def test_a_private_cascade_is_swept_on_a_server_of_its_own(tmp_path):
     (pages := tmp_path / "pages").mkdir()
     shutil.copy(SAMPLE, pages)

@@ -33,6 +33,7 @@ def who_ran(shown):
     return re.findall(r"(\w+) \(\d+ ms\)", shown)
 
 
+@pytest.mark.large
 def test_the_demo_shows_who_ran_and_who_won():
     done = demo("--test-weights")
     assert done.returncode == 0, done.stderr

@@ -15,6 +15,8 @@ from tritonclient.utils import InferenceServerException
 from tests.support import servers, toys
 from tests.support.servers import wait_for
 
+pytestmark = pytest.mark.large
+
 TWO = "instance_group [ { kind: KIND_CPU count: 2 } ]"
 ROUTES = "default: a\n" + toys.routes(
     a="{model: a}",
@@ -172,7 +174,7 @@ def test_a_restart_for_a_leak_or_a_crash_keeps_what_was_loaded_and_does_not_loop
         server.process.kill()
 
 
-@pytest.mark.parametrize("during", ["drain", pytest.param("start", marks=pytest.mark.large)])
+@pytest.mark.parametrize("during", ["drain", "start"])
 def test_sigterm_during_a_restart_stops_the_server(tmp_path, during):
     models, scratch = repository_in(tmp_path), tmp_path / "tmp"
     scratch.mkdir()

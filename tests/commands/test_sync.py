@@ -226,6 +226,7 @@ def test_the_folders_of_the_first_release(tmp_path):
     assert "routes sync" not in run("routes", "check", folder / "every.routes.yaml").stderr
 
 
+@pytest.mark.large
 def test_on_a_server_every_choice_gives_outputs_once_the_router_is_loaded_again(folder):
     toys.add_toy(folder, "a", versions=(1, 2))
     toys.add_toy(folder, "b")

@@ -27,6 +27,7 @@ def tune(repository, *options, sample="sample.npy"):
     return run("tune", folder / sample, *place, *options)
 
 
+@pytest.mark.large
 def test_tune_writes_a_profile_that_serve_selects(repository, tmp_path):
     original = (repository / "m" / "config.pbtxt").read_text()
     done = tune(repository, "--goal", "throughput", "--budget", 45, "--clients", 8, "--json")

@@ -21,6 +21,8 @@ from tests.support import servers, toys
 from tests.support.paths import COMMAND, ROOT, tool
 from tests.support.servers import traffic, wait_for
 
+pytestmark = pytest.mark.large
+
 HOSTS = ("127.0.0.2", "127.0.0.3")
 FILE = "router.routes.yaml"
 ROUTES = toys.routes(a="{model: a}", b="{model: b}", test="{split: {a: 1, b: 1}}")

@@ -8,6 +8,7 @@ from tests.support.toys import ask, column, routes, who
 ARMS = {b"a:1": "{model: a, version: 1}", b"a:2": "{model: a, version: 2}", b"b:1": "{model: b}"}
 
 
+@pytest.mark.large
 def test_fifty_switches_under_load_fail_no_request_and_mix_no_revisions(toy_server):
     plans = []
     for number in range(51):

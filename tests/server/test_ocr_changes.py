@@ -34,6 +34,8 @@ routes:
 LOOSER = """
 from router_bls.ocr.models.detect import Detect
 
+pytestmark = pytest.mark.large
+
 class TritonPythonModel(Detect):
     def process(self, inputs, parameters):
         outputs = super().process(inputs, parameters)
