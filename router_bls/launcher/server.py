@@ -6,6 +6,7 @@ import os
 import resource
 import shlex
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -51,7 +52,15 @@ class Server:
 
 @contextmanager
 def running(settings: Settings) -> Iterator[Server]:
-    """A server that is ready. However the block ends, its processes and shared memory go."""
+    """A server that is ready."""
+    with launched(settings) as server:
+        wait_until_ready(server, settings)
+        yield server
+
+
+@contextmanager
+def launched(settings: Settings) -> Iterator[Server]:
+    """A server that is starting. However the block ends, its processes and shared memory go."""
     with workspace() as (prefix, scratch), tether() as tether_end:
         # Here, since the workspace has just cleared what killed servers left.
         needed = shared_memory.least_for(settings.repository)
@@ -79,16 +88,12 @@ def running(settings: Settings) -> Iterator[Server]:
             start_new_session=True,  # Ctrl-C reaches only us, and we stop it in good order
             preexec_fn=partial(_before_exec, ctypes.CDLL(None), stack_limits()),  # noqa: PLW1509
         )
-        ready = False
         try:
             tie(tether_end, process.pid)
             assert process.stdout is not None
-            server = Server(process, Log(process.stdout), fallbacks_file, triton.release, prefix)
-            _wait_until_ready(server, settings)
-            ready = True
-            yield server
+            yield Server(process, Log(process.stdout), fallbacks_file, triton.release, prefix)
         finally:
-            _stop(process, timeout=STOP_SECONDS if ready else 0)
+            _stop(process, timeout=STOP_SECONDS if is_listening(settings) else 0)
 
 
 def _before_exec(libc: ctypes.CDLL, stack: tuple[int, int]) -> None:
@@ -105,7 +110,15 @@ def _shell_safe(folder: Path, scratch: Path) -> Path:
     return scratch / "models"
 
 
-def _wait_until_ready(server: Server, settings: Settings) -> None:
+def is_listening(settings: Settings) -> bool:
+    """Whether callers can reach it, which they can a moment before we see that it is ready."""
+    for port in settings.ports:
+        with suppress(OSError), socket.create_connection((settings.host, port), timeout=2):
+            return True
+    return False
+
+
+def wait_until_ready(server: Server, settings: Settings) -> None:
     """Triton opens its ports once every model has loaded, and the metrics port last."""
     while server.process.poll() is None:
         probe = http.client.HTTPConnection(settings.host, settings.ports.metrics, timeout=2)

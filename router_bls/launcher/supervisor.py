@@ -12,7 +12,7 @@ from router_bls.launcher.drain import drain, end_leaky
 from router_bls.launcher.leaks import Room, leaks_of, reason_to_restart
 from router_bls.launcher.restart import Inventory, RestartTimer, refused_routes, restore, successor
 from router_bls.launcher.revive import Reviver
-from router_bls.launcher.server import Server, running
+from router_bls.launcher.server import Server, is_listening, launched, wait_until_ready
 from router_bls.launcher.settings import Settings
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.limits import limits
@@ -54,8 +54,9 @@ class Supervisor:
         """The loaded models' configs, if another server is to follow."""
         is_drained = False
         try:
-            with running(settings) as server:
+            with launched(settings) as server:
                 try:
+                    wait_until_ready(server, settings)
                     reviver = Reviver(self._control, server.process.pid, self._say)
                     if configs is not None:
                         restore(self._control, configs, self._say)
@@ -66,7 +67,10 @@ class Supervisor:
                         with suppress(SetupError):  # it has crashed meanwhile
                             self._drain(server)
                 except KeyboardInterrupt:
+                    if not is_listening(settings):
+                        raise
                     self._say("Answering the requests in progress; Ctrl-C again stops at once")
+                    wait_until_ready(server, settings)
                     self._drain(server)
                     return None
                 is_drained = True

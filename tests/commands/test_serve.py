@@ -88,6 +88,25 @@ def test_a_stop_answers_the_requests_inside_a_users_router(repository, tmp_path)
         assert server.process.wait() == 0
 
 
+def test_a_stop_answers_a_request_that_came_before_serve_saw_triton_ready(repository, tmp_path):
+    ports = Ports.free()
+    options = "--model-repository", repository, *port_flags(ports), "--", servers.QUICK_START
+    with servers.beside("serve", *options) as process, ThreadPoolExecutor(1) as pool:
+        launcher = psutil.Process(process.pid)
+        wait_for(lambda: len(launcher.children(recursive=True)) > 2)  # the models are loading
+        launcher.suspend()
+        routes = repository / "router.routes.yaml"
+        server = servers.Server(process, ports, tmp_path / "log", routes, "127.0.0.1")
+        with toys.making(server, "a", "hang"):
+            reply = pool.submit(toys.who, server, *range(20))
+            wait_for(lambda: server.statistics("router")[0])
+            launcher.terminate()
+            launcher.resume()
+            wait_for(lambda: not server.grpc.is_model_ready("router"))
+        assert reply.result() == ["a:1"] * 20
+        assert process.wait() == 0
+
+
 def test_a_taken_port():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -20,6 +20,8 @@ from tests.support.pages import CHINESE, numbered, page
 from tests.support.paths import REPOSITORY, SAMPLE
 from tests.support.servers import run
 
+pytestmark = pytest.mark.large
+
 ROUTES = """
 version: 1
 default: ocr_zh
@@ -33,8 +35,6 @@ routes:
 """
 LOOSER = """
 from router_bls.ocr.models.detect import Detect
-
-pytestmark = pytest.mark.large
 
 class TritonPythonModel(Detect):
     def process(self, inputs, parameters):
