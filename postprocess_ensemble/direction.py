@@ -34,12 +34,17 @@ class Legibility(NamedTuple):
         """Whether to try a few lines the other way up."""
         return self.sureness < _SURE
 
+    @property
+    def is_passable(self) -> bool:
+        """Whether it reads better than a page does upside down."""
+        return self.sureness > _PASSABLE
+
     def quarter_turns(self, flipped_sureness: float) -> int:
         """Anticlockwise, for a second pass. Zero: there is no call for one."""
         if flipped_sureness > max(_PASSABLE, self.sureness + _CLEARLY_BETTER):
             return 3 if self.runs_down else 2
         # Ideographs may well run down an upright page, and read as well so. Letters do neither.
-        return int(self.runs_down and not self.is_ideographic and self.sureness > _PASSABLE)
+        return int(self.runs_down and not self.is_ideographic and self.is_passable)
 
     def yields_to(self, turned: "Legibility") -> bool:
         return not turned.runs_down and turned.sureness > self.sureness - _SAME

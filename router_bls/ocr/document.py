@@ -76,7 +76,7 @@ class Document:
     async def _page(self, number: int) -> _Pass:
         """An upright page that reads well costs one pass, as if no other way were tried."""
         best = first = await self._pass(PageChoice(number, 0))
-        flipped_sureness, trials = await self._upside_down(first.doubtful_lines, number)
+        flipped_sureness, trials = await self._upside_down(first, number)
         calls = first.reading.routing.calls + trials
         is_untried = bool(trials) and all(call.status != "ok" for call in trials)
         if turns := first.legibility.quarter_turns(flipped_sureness):
@@ -102,8 +102,9 @@ class Document:
             outputs["PAGES"].item(),
         )
 
-    async def _upside_down(self, lines: Array, page: int) -> tuple[float, list[Call]]:
-        """How surely the chosen models read these lines that way, and their calls."""
+    async def _upside_down(self, first: _Pass, page: int) -> tuple[float, list[Call]]:
+        """How surely the chosen models read its doubtful lines that way, and their calls."""
+        lines = first.doubtful_lines
         if not len(lines):
             return 0, []
         inputs = {
@@ -113,7 +114,9 @@ class Document:
         request, started = replace(self.request, tensors=inputs), time.monotonic()
         try:
             outputs = await self.pipeline.read_lines(request, self.plan)
-        except RouterError as error:  # the page has been read, and this must not undo that
+        except RouterError as error:
+            if not first.legibility.is_passable:  # its text may be nonsense
+                raise
             failed = Call(
                 page=page,
                 route=",".join(self.plan.names),

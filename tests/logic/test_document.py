@@ -38,8 +38,8 @@ CALL = {
 class Stages:
     """Every page reads as its number and turns. Those in `upside_down` read badly until turned."""
 
-    def __init__(self, pages=1, upside_down=(), bad=()):
-        self.pages, self.upside_down, self.bad = pages, upside_down, bad
+    def __init__(self, pages=1, upside_down=(), bad=(), sureness=0.3):
+        self.pages, self.upside_down, self.bad, self.sureness = pages, upside_down, bad, sureness
         self.passes = []
         self.pipeline = Pipeline(Dispatcher(self, 124), "page", "router")
 
@@ -63,7 +63,9 @@ class Stages:
         return {
             "RESULT": bytes_tensor(json.dumps(result).encode()),
             "PAGES": np.array([self.pages]),
-            "VERDICT": legibility_tensor(Legibility(0.3 if is_bad else 0.99, False, False)),
+            "VERDICT": legibility_tensor(
+                Legibility(self.sureness if is_bad else 0.99, False, False)
+            ),
             "DOUBTFUL": np.zeros((int(is_bad), 48, 9, 3), np.uint8),
         }
 
@@ -89,8 +91,13 @@ def test_pages_come_in_order_and_only_a_badly_read_one_is_read_again():
     assert len(stages.passes) == 6
 
 
-def test_a_page_that_could_not_be_tried_upside_down_is_marked_partial_with_the_cause():
-    reading = run(Stages(pages=2, upside_down={2}, bad={"router"}).read)
+def test_an_illegible_page_that_could_not_be_tried_upside_down_fails_with_the_cause():
+    with pytest.raises(Unavailable, match=r"^page 2: no room"):
+        run(Stages(pages=2, upside_down={2}, bad={"router"}).read)
+
+
+def test_a_passable_page_that_could_not_be_tried_upside_down_is_marked_partial_with_the_cause():
+    reading = run(Stages(pages=2, upside_down={2}, bad={"router"}, sureness=0.8).read)
     assert reading.text.split() == ["1/0", "2/0"]
     assert reading.routing.partial
     tried = reading.routing.calls[-1]
