@@ -13,6 +13,8 @@ from tests.support.paths import tool
 from tests.support.servers import run
 from tests.support.streams import add_streamer
 
+pytestmark = pytest.mark.large
+
 ROUTES = """\
 version: 1
 default: auto
@@ -185,7 +187,6 @@ def test_routes_that_the_server_does_not_run_are_refused(server, tmp_path):
     assert "runs other routes" in run("calibrate", "auto", tmp_path / "samples", *options).stderr
 
 
-@pytest.mark.large
 def test_a_private_cascade_of_three_steps_on_a_server_of_its_own(tmp_path):
     repository = tmp_path / "models"
     for name, skill, seconds in (("weak", 0.3, 0), ("fair", 0.7, 0.001), ("strong", 1, 0.01)):
@@ -202,7 +203,6 @@ def test_a_private_cascade_of_three_steps_on_a_server_of_its_own(tmp_path):
     assert found["tested"] == 200
 
 
-@pytest.mark.large
 def test_an_adopted_models_routes_are_told_apart(tmp_path):
     repository = tmp_path / "models"
     classifiers.add_guesser(repository, "weak", 0.5)
@@ -216,7 +216,6 @@ def test_an_adopted_models_routes_are_told_apart(tmp_path):
     assert (found["rows"], found["agreement"]) == (4, 0.75)
 
 
-@pytest.mark.large
 def test_a_sample_is_a_whole_session_or_a_whole_stream(tmp_path):
     repository = tmp_path / "models"
     for name in ("one", "two"):
@@ -236,7 +235,6 @@ def test_a_sample_is_a_whole_session_or_a_whole_stream(tmp_path):
         assert (found["rows"], html.count("[4, 5]")) == (1, 2)
 
 
-@pytest.mark.large
 def test_the_report_fits_a_phone(server, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     save(tmp_path / f"{'long' * 30}.npz", (0, 0.9))

@@ -15,6 +15,8 @@ from tests.support import servers, toys
 from tests.support.paths import ROOT
 from tests.support.servers import run, traffic, wait_for
 
+pytestmark = pytest.mark.large
+
 ROUTES = """\
 # Ours
 version: 1

@@ -48,6 +48,7 @@ def test_tune_writes_a_profile_that_serve_selects(repository, tmp_path):
     assert "was not written by tune" in tune(repository, "--goal", "throughput").stderr
 
 
+@pytest.mark.large
 def test_a_limit_that_cannot_be_met_writes_nothing(repository):
     done = tune(repository, "--p99-ms", 1, "--budget", 5)
     assert "rows an execution" in done.stdout

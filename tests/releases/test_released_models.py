@@ -16,6 +16,8 @@ from tests.releases.install import ROLLOUT, Install
 from tests.releases.release import for_each, losses, read_config
 from tests.support.servers import traffic, wait_for
 
+pytestmark = pytest.mark.large
+
 
 @pytest.fixture(scope="module")
 def install(release, tmp_path_factory):

@@ -6,6 +6,8 @@ from tests.releases import replay
 from tests.releases.install import Install
 from tests.releases.release import for_each, losses
 
+pytestmark = pytest.mark.large
+
 
 @pytest.fixture(scope="module")
 def install(release, tmp_path_factory):

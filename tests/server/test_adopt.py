@@ -21,6 +21,8 @@ from tests.support.docs import block
 from tests.support.servers import run, traffic, wait_for
 from tests.support.streams import add_streamer, streamed
 
+pytestmark = pytest.mark.large
+
 CLASSIFIER = """
 name: "clf"
 backend: "python"
@@ -311,7 +313,6 @@ def restarted(tmp_path):
         yield server
 
 
-@pytest.mark.large
 def test_a_new_version_is_tried_by_a_header_and_rolled_out_as_the_docs_say(restarted, tmp_path):
     server, models = restarted, restarted.routes.parent
     shutil.copytree(models / "clf_model/2", models / "clf_model/3")

@@ -20,6 +20,8 @@ from tests.support.servers import wait_for
 from tests.support.streams import add_streamer, streamed, streaming
 from tests.support.toys import declare, making, routes
 
+pytestmark = pytest.mark.large
+
 X = np.arange(10, dtype=np.int32).reshape(-1, 1)
 TOKEN = "ROUTER_BLS_REMOTE_TOKEN_GUARDED"
 

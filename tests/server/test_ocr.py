@@ -75,6 +75,7 @@ def test_a_blank_page_is_an_empty_success(ocr_server, size):
 
 
 @pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.large
 def test_a_page_of_300_lines_comes_back_whole_and_in_order(ocr_server, columns):
     lines = numbered(300)
     parts = np.reshape(lines, (columns, -1)).tolist()
