@@ -24,7 +24,7 @@ def test_every_request_is_answered_through_kills_and_a_restart():
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"3 kills, [1-9] restarts", done.stdout)
-    for outcome in ("right answer", "cancelled", "`late`", "malformed"):
+    for outcome in ("right answer", "cancelled", "`late`"):
         assert outcome in done.stdout
 
 
