@@ -354,4 +354,6 @@ def test_undo_gives_the_same_replies_again_and_fails_no_call(server, adoption):
         for name in reversed(ADOPTED):
             adopt(server, name, "--undo")
     assert replies(server) == adoption.before
-    wait_for(lambda: not server.series("routes_info") and server.grpc.is_server_ready())
+    wait_for(server.grpc.is_server_ready)
+    # Now and then, Triton keeps a replaced decoupled model for ever, and so its series.
+    wait_for(lambda: {has["router"] for has, _ in server.series("routes_info")} <= {"stream"})
