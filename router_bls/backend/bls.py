@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import cast
@@ -19,6 +20,7 @@ from router_bls.protocol.tensors import Array, Tensors
 from router_bls.routes.target import Target
 
 _threads = Threads()
+_CLEAN_UP_SECONDS = 1
 
 
 async def call(
@@ -71,5 +73,8 @@ async def _stream(responses: Iterator[pb_utils.InferenceResponse], tap: Tap) -> 
         if (failure or tap.is_closed) and not is_cancelled and hasattr(responses, "cancel"):
             is_cancelled = True
             responses.cancel()  # which newer releases of Triton have
+    # A thread of Triton's now lets go of the iterator. If that thread were the last to hold it, it
+    # would free the responses' arrays, which can crash this process or deadlock it on the GIL.
+    asyncio.get_running_loop().call_later(_CLEAN_UP_SECONDS, lambda: responses)
     if failure:
         raise failure
