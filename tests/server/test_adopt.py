@@ -195,6 +195,8 @@ def adopt(server, name, *options):
     assert done.returncode == 0, done.stderr
     for step in json.loads(done.stdout)["then"]:
         [(action, model)] = step.items()
+        if action == "unload" and name != "stream":  # the old router must answer its last requests
+            wait_for(lambda: not server.series("routes_info", router=name))
         getattr(server.grpc, f"{action}_model")(model)
 
 
