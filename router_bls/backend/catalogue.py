@@ -37,6 +37,11 @@ class Catalogue:
         self._configs.refresh(models)
         return changes
 
+    def learn(self, model: str) -> None:
+        """It has just been loaded, and Triton may have filled in its config. This waits too."""
+        self._configs.forget(model)
+        self._configs.refresh([model])
+
     def _info_of(self, model: str, config: Config | None) -> ModelInfo:
         if config is None:
             return ModelInfo()

@@ -14,6 +14,9 @@ GAUGES = {
     "place_breaker_state": "The same for one place in a route's tree, while it is not closed",
     "routes_info": "1, labelled with the revision of the routes in use",
     "routes_broken": "1 while the routes file on disk is refused and an earlier one serves",
+    "loaded_models": "Models on demand that take up room in the server",
+    "loaded_bytes": "The memory that they are reckoned to take",
+    "waiting_models": "Models on demand that wait for room, or for other loads to end",
 }
 _KEPT_SECONDS = 15  # after its last count, so that a scrape sees the end of a removed series
 

@@ -8,6 +8,7 @@ import triton_python_backend_utils as pb_utils
 
 from router_bls.backend.catalogue import Catalogue
 from router_bls.backend.deferred import Deferred
+from router_bls.backend.demand import loader_for, warn_of_strict_readiness
 from router_bls.backend.metrics import Metrics
 from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import TritonTransport
@@ -25,7 +26,7 @@ from router_bls.routes.job import Record, Services
 from router_bls.routes.log.settings import LogSettings
 from router_bls.routes.log.writer import RequestLog
 from router_bls.routes.merging import CHOICE
-from router_bls.routes.meter import Series
+from router_bls.routes.meter import Meter, Series
 from router_bls.routes.outputs import Outputs
 from router_bls.routes.plan import Plan, Routed
 from router_bls.routes.renaming import Renaming
@@ -59,8 +60,10 @@ class Router(Deferred):
             self._catalogue, self._onward, consumed, single_row=self._single_row
         )
         self._tracer = self._tracer_if_tracing()
-        dispatcher = Dispatcher(Renaming(transport), self.max_calls)
-        self._services = Services(dispatcher, self._tracer, consumed)
+        meter = Meter()
+        self._loader = loader_for(self.instance, self._catalogue, meter)
+        dispatcher = Dispatcher(Renaming(transport), self.max_calls, self._loader)
+        self._services = Services(dispatcher, self._tracer, consumed, meter)
         self._admission = Admission(limits().router_requests, limits().admitted_bytes)
         oldest = config.get("sequence_batching", {}).get("oldest", {})
         max_sessions = oldest.get("max_candidate_sequences", config["max_batch_size"])
@@ -74,6 +77,7 @@ class Router(Deferred):
         self._series = CurrentSeries(self._routes.table)
         log = LogSettings.from_environment()
         self._log = RequestLog(log, name, limits().log_bytes, self.instance.warn) if log else None
+        warn_of_strict_readiness(self.instance, self._routes.table)
         self._refresh()
         self._ticker = Ticker(POLL_SECONDS, self._refresh)
 
@@ -118,6 +122,8 @@ class Router(Deferred):
     def finalize(self) -> None:
         """Called by Triton."""
         self._ticker.stop()
+        if self._loader:
+            self._loader.stop()
         super().finalize()
         self._metrics.close()
         if self._log:
@@ -185,9 +191,17 @@ class Router(Deferred):
             pb_utils.Logger.log_error(f"{where} is refused, still {serving}: {problem}")
         else:
             pb_utils.Logger.log_info(f"{where}: {serving}")
+            warn_of_strict_readiness(self.instance, routes.table)
 
     def _follow_models(self) -> None:
-        models, dispatcher = self._routes.table.models, self._services.dispatcher
+        table, dispatcher = self._routes.table, self._services.dispatcher
+        models = table.models | {
+            leaf.model for leaf in table.filled_in() if not (leaf.load and self._loader)
+        }
+        if self._loader:
+            always = (target for _, target in table.targets if not (target.load or target.url))
+            self._loader.keep({target.model for target in always} & models)
+            models |= self._loader.loaded()
         died, reloaded = self._catalogue.refresh(models)
         for model in (models | died | reloaded) if died or reloaded else ():
             members = self._catalogue.members(model)
@@ -210,4 +224,6 @@ class Router(Deferred):
             )
             gauges[series] = max(gauges.get(series, 0), state)
         gauges.update(self._series.tripped(self._services.dispatcher))
+        if self._loader:
+            gauges.update({(name, ()): count for name, count in self._loader.keeper.counts.items()})
         return gauges

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from contextlib import closing
 
+from tritonclient.utils import InferenceServerException
+
 from router_bls.client.connection import Address, Connection
 from router_bls.client.failures import explained
-from router_bls.protocol.errors import unknown
+from router_bls.protocol.errors import NotLoaded, from_message, unknown
 from router_bls.routes.kinds.model import Model
 from router_bls.triton.repository import Config
 
@@ -18,16 +20,20 @@ class Remote:
             # The statistics list what is loaded too, and need no administrator's token.
             for entry in connection.ask("get_inference_statistics").model_stats:
                 self._versions[entry.name].append(entry.version)
-            self.configs = {
-                name: Config.of(connection.ask("get_model_config", name).config)
-                for name in self._versions
-            }
+            self.configs: dict[str, Config] = {}
+            for name in list(self._versions):
+                try:
+                    self.configs[name] = Config.of(connection.ask("get_model_config", name).config)
+                except InferenceServerException as error:
+                    if not isinstance(from_message(error.message()), NotLoaded):
+                        raise
+                    del self._versions[name]  # a model on demand may have left meanwhile
 
     def versions(self, model: str) -> list[int]:
         return sorted(map(int, self._versions.get(model, ())))
 
     def lacks(self, target: Model) -> str | None:
-        if target.url:  # which is on another server
+        if not target.must_be_loaded:
             return None
         if target.model not in self._versions:
             return f"not loaded at {self._url}: {unknown('model', target.model, self._versions)}"

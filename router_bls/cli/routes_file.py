@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -15,9 +15,11 @@ from router_bls.cli.common import (
 from router_bls.cli.remote import Remote
 from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.configs import streams
+from router_bls.routes.file.configs import models_in, streams, written
 from router_bls.routes.file.document import Mistake, RoutesError
+from router_bls.routes.file.load import load
 from router_bls.routes.file.router import Review, no_loop, review, warning_line
+from router_bls.routes.patterns import matches
 from router_bls.routes.table import Table
 from router_bls.triton.repository import ROUTES_SUFFIX, Repository
 
@@ -98,7 +100,14 @@ class RoutesFile:
         if not self.remote:
             return review(data, self.router, on_disk, self.repository)
         checks = no_loop(self.router, on_disk), self.remote.lacks
-        return review(data, self.router, self.remote.configs, None, *checks)
+        # A model on demand may not be loaded, and then only its files can be checked.
+        lazy: set[str] = set()
+        with suppress(RoutesError):  # the review has these mistakes, and perhaps more
+            table = load(data, streams=self.is_streaming)
+            lazy = {target.model for target in models_in(written(table)) if target.load}
+        files = {m: config for m, config in on_disk.items() if any(matches(w, m) for w in lazy)}
+        folders = self.repository if lazy and self.router in on_disk else None
+        return review(data, self.router, files | self.remote.configs, folders, *checks)
 
     def _refuse(self, mistakes: Sequence[Mistake], source: object) -> NoReturn:
         if self._as_json:

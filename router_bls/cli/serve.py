@@ -108,12 +108,16 @@ def serve(
         admin_token,
         tls,
         not no_http,
+        # Only a strict server can give notice, and the bundled recognisers are few.
+        preloads=notice_seconds > 0 and repository.folder == Repository.bundled().folder,
     )
     settings.check()
     check_ocr(repository)
     settings = replace(settings, weights=ready_weights(repository, weights), more_flags=flags)
     for warning in routes_warnings(repository, routes):
         _relay(warning)
+    if notice_seconds and not settings.is_strict():
+        _warn(["with models on demand, /v2/health/ready stays green during --notice-seconds"])
     stderr.print(f"Loading and warming up the models in {repository.folder}")
 
     def announce(server: Server) -> None:

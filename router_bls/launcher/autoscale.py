@@ -40,7 +40,7 @@ class _Change(NamedTuple):
 
 
 class Autoscaler:
-    """Models with sessions are left alone, and so are routers, which compute nothing."""
+    """Models on demand or with sessions are left alone, and so are routers."""
 
     def __init__(
         self,

@@ -65,12 +65,17 @@ class Control:
                 found[entry["name"]].append(entry["version"])
         return dict(found)
 
+    def resident(self) -> list[str]:
+        """The loaded models, less those on demand, which may be gone in a moment."""
+        left_out = self._settings.left_out()
+        return [model for model in self.versions("READY") if model not in left_out]
+
     def config(self, model: str) -> Any:
         return ParseDict(self._config(model), ModelConfig(), ignore_unknown_fields=True)
 
     def loaded(self) -> dict[str, Any]:
-        """The config of each loaded model."""
-        return {model: self.config(model) for model in self.versions("READY")}
+        """The config of each of `resident`."""
+        return {model: self.config(model) for model in self.resident()}
 
     def computing(self) -> dict[str, Any]:
         """The configs of the loaded models that compute, and that hold no sessions."""

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from router_bls.launcher.control import Control
+from router_bls.launcher.demand import local_targets
 from router_bls.launcher.server import STOP_SECONDS, Server
 from router_bls.launcher.settings import Settings
-from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.router import live_routes
+from router_bls.routes.patterns import matches
 from router_bls.triton.repository import Config, leading_to
 from router_bls.triton.workers import Workers
 
@@ -66,8 +66,9 @@ def _is_python(config: Config | None) -> bool:
 
 def _calls(settings: Settings, configs: Mapping[str, Config]) -> dict[str, set[str]]:
     calls = {model: set(config.calls) for model, config in configs.items()}
-    for router in settings.repository.routers():
-        with suppress(SetupError):
-            table = live_routes(settings.repository, router, settings.routes).table
-            calls[router] = {target.model for _, target in table.targets}
+    models = settings.repository.models()
+    for router, targets in local_targets(settings.repository, settings.routes).items():
+        written = {target.model for target in targets}
+        called = {model for model in models if any(matches(each, model) for each in written)}
+        calls[router] = called - leading_to(router, configs)
     return calls

@@ -98,7 +98,7 @@ class Inventory:
     def _ask(self, unchanged: set[str]) -> None:
         self.configs = {
             model: self.configs[model] if model in unchanged else self._control.plain_config(model)
-            for model in self._control.versions("READY")
+            for model in self._control.resident()
         }
 
 

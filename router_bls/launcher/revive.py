@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 
 from router_bls.launcher.control import Control, in_background
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.demand.gates import Gates
 from router_bls.triton.workers import RESTARTED, Worker, Workers, uptime
 
 # Before the first try, so that a change of instances can end, and a client can start to watch.
@@ -29,7 +31,7 @@ class Reviver:
 
     def __init__(self, control: Control, server_pid: int, say: Callable[[str], None]) -> None:
         self._control, self._workers, self._say = control, Workers(server_pid), say
-        self._known = set(self._workers.alive())
+        self._known, self._gates = set(self._workers.alive()), Gates.of_server(server_pid)
         self._suspects: dict[str, _Suspect] = defaultdict(_Suspect)
         self._revived_at: dict[str, float] = {}
 
@@ -69,7 +71,12 @@ class Reviver:
                 return
             self._say(f"A process of {model} died; loading it again")
             suspect.load_began = uptime()
-            suspect.load = in_background(lambda: self._control.reload(model, RESTARTED))
+            suspect.load = in_background(lambda: self._reload(model))
+
+    def _reload(self, model: str) -> None:
+        """A model on demand must not be evicted meanwhile, or this would bring it back for good."""
+        with closing(self._gates.keeping(model)) if self._gates.exists else nullcontext():
+            self._control.reload(model, RESTARTED)
 
     def _is_short(self, model: str, gone: Sequence[Worker], alive: Sequence[Worker]) -> bool:
         """A process also ends when its model is unloaded, replaced or given fewer instances.

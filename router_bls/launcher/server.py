@@ -25,6 +25,7 @@ from router_bls.launcher.stack import stack_limits
 from router_bls.launcher.tether import tether, tie
 from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
+from router_bls.routes.demand.gates import Gates
 from router_bls.triton import shared_memory
 from router_bls.triton.fallbacks import FALLBACKS_VARIABLE
 from router_bls.triton.release import Release
@@ -63,7 +64,7 @@ def launched(settings: Settings) -> Iterator[Server]:
     """A server that is starting. However the block ends, its processes and shared memory go."""
     with workspace() as (prefix, scratch), tether() as tether_end:
         # Here, since the workspace has just cleared what killed servers left.
-        needed = shared_memory.least_for(settings.repository)
+        needed = shared_memory.least_for(settings.repository, settings.left_out())
         shared_memory.require(needed, shared_memory.space().free, "This model repository")
         triton, fallbacks_file = find_triton(scratch), scratch / "fallbacks"
         triton.release.check_numpy(np.__version__)
@@ -88,12 +89,14 @@ def launched(settings: Settings) -> Iterator[Server]:
             start_new_session=True,  # Ctrl-C reaches only us, and we stop it in good order
             preexec_fn=partial(_before_exec, ctypes.CDLL(None), stack_limits()),  # noqa: PLW1509
         )
+        gates = Gates.of_server(process.pid)
         try:
             tie(tether_end, process.pid)
             assert process.stdout is not None
             yield Server(process, Log(process.stdout), fallbacks_file, triton.release, prefix)
         finally:
             _stop(process, timeout=STOP_SECONDS if is_listening(settings) else 0)
+            gates.remove()
 
 
 def _before_exec(libc: ctypes.CDLL, stack: tuple[int, int]) -> None:

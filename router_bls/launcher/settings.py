@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from router_bls.launcher.checks import check_port
+from router_bls.launcher.demand import on_demand, uses_demand
 from router_bls.protocol import access
 from router_bls.protocol.errors import SetupError, unknown
 from router_bls.protocol.limits import limits
@@ -45,8 +46,10 @@ class Settings:
     """For gRPC: a certificate and its key."""
     offers_http: bool = True
     more_flags: tuple[str, ...] = ()
-    models: tuple[str, ...] = ("*",)
-    """Those to load at the start."""
+    models: tuple[str, ...] | None = None
+    """Those to load at the start. With none, all but those on demand."""
+    preloads: bool = False
+    """Whether to load those on demand at the start too. They then stay loaded."""
     _own_token: str = field(default_factory=secrets.token_hex, repr=False)
 
     @property
@@ -92,10 +95,23 @@ class Settings:
         given = {access.TOKEN_HEADER: self.token, access.ADMIN_TOKEN_HEADER: admin}
         return {header: access.checked_token(token) for header, token in given.items() if token}
 
+    def left_out(self) -> set[str]:
+        """The models that the routers load and unload, as the files are now."""
+        return set() if self.preloads else on_demand(self.repository, self.routes)
+
+    def is_strict(self) -> bool:
+        """Whether the server is ready only while no model is loading, unloading or broken."""
+        return self.preloads or not uses_demand(self.repository, self.routes)
+
     def flags(self) -> list[str]:
+        if (models := self.models) is None:
+            left_out = self.left_out()
+            kept = (model for model in self.repository.models() if model not in left_out)
+            models = tuple(kept) if left_out else ("*",)
         flags = [
             "--model-control-mode=explicit",
-            *(f"--load-model={model}" for model in self.models),
+            *(f"--load-model={model}" for model in models),
+            *([] if self.is_strict() else ["--strict-readiness=false"]),
             "--backend-config=python,thread-pool-size=128",
             *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
             f"--http-address={self.http_host}",

@@ -23,6 +23,13 @@ class Origin(NamedTuple):
     is_shadow: bool = False
     via: str = ""
     """Where each name on the way was used, since one route can be named in several places."""
+    pattern: str = ""
+    """The pattern that the caller's name matched, if it matched one."""
+
+    @property
+    def written(self) -> str:
+        """The route's name in the routes file, which is what the metrics go by."""
+        return self.pattern or self.route
 
     @property
     def role(self) -> str:

@@ -27,6 +27,9 @@ class Limits:
     admitted_bytes: int = 512_000_000
     dead_processes: int = 10
     log_bytes: int = 100_000_000
+    loaded: int | None = None
+    loaded_bytes: int | None = None
+    """With none, half of the memory."""
 
     def check(self, name: str, amount: int, subject: str, unit: str) -> None:
         if amount > (limit := getattr(self, name)):

@@ -31,6 +31,12 @@ class Call(BaseModel, frozen=True):
     """When the call began, counted from when the server took the request."""
     ms: float
     """How long it took, with any wait for the model."""
+    load_ms: float | None = None
+    """How much of that was a wait for a model on demand to be loaded."""
+    evictions: int = 0
+    """How many other models were unloaded to make room for it."""
+    picker: bool = False
+    """Whether the model was asked by a `switch`, which way to send the rows."""
 
 
 class Routing(BaseModel, frozen=True):
@@ -46,15 +52,18 @@ class Routing(BaseModel, frozen=True):
     """When several answers are given apart: each chosen route, with its outputs' prefixes."""
     calls: list[Call]
     """Every call, in the order in which they ended. Calls to a shadow are left out."""
+    pickers: list[Call] = []
+    """An OCR result has the calls to a picker here, so that `calls` holds only those that read."""
 
     def encoded(self) -> bytes:
         """As JSON, without the fields that are empty."""
         return self.model_dump_json(exclude_defaults=True).encode()
 
     def on_page(self, number: int) -> "Routing":
-        """The same, with every call marked as being for that page."""
+        """The same, as an OCR result has it: every call is marked as being for that page."""
         calls = [call.model_copy(update={"page": number}) for call in self.calls]
-        return self.model_copy(update={"calls": calls})
+        readers, pickers = ([c for c in calls if c.picker == wanted] for wanted in (False, True))
+        return self.model_copy(update={"calls": readers, "pickers": pickers})
 
     @classmethod
     def joined(cls, passes: Sequence["Routing"]) -> "Routing":
@@ -64,4 +73,5 @@ class Routing(BaseModel, frozen=True):
             partial=any(each.partial for each in passes),
             arms={split: arm for each in passes for split, arm in each.arms.items()},
             calls=[call for each in passes for call in each.calls],
+            pickers=[call for each in passes for call in each.pickers],
         )

@@ -146,4 +146,4 @@ def _load(data: bytes, *checks: TargetCheck, streams: bool = False) -> Table:
     table, locate = load_with_lines(data, *checks, streams=streams)
     if mistakes := list(check_adopted(table, locate)):
         raise RoutesError(*mistakes)
-    return _DefaultOnly(table.revision, table.default, table.routes)
+    return _DefaultOnly(table.revision, table.default, table.routes, table.fill)

@@ -16,6 +16,7 @@ from router_bls.protocol.errors import (
 )
 from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors
+from router_bls.routes.demand.loader import Loader
 from router_bls.routes.guards.breaker import Breaker, State
 from router_bls.routes.guards.concurrency import Claim, ConcurrencyLimit, Permit
 from router_bls.routes.guards.stalls import Served, Stalls
@@ -45,8 +46,9 @@ class Outbound:
 class Dispatcher:
     """Holds what outlives a revision of the routes: the calls in flight, and the breakers."""
 
-    def __init__(self, transport: Transport, max_calls: int) -> None:
-        self.transport = transport
+    def __init__(self, transport: Transport, max_calls: int, loader: Loader | None = None) -> None:
+        """With no `loader`, models on demand are called like any other."""
+        self.transport, self.loader = transport, loader
         self.limit = ConcurrencyLimit(max_calls)
         self._remote_limit = ConcurrencyLimit(_MAX_REMOTE_CALLS)
         self._breakers: dict[str, dict[Hashable, Breaker]] = {}
@@ -104,6 +106,9 @@ class Dispatcher:
 
         call = asyncio.create_task(self._call(outbound))
         permit.hold_until(call)
+        if target.load and self.loader:
+            idle_seconds = self.transport.describe(target).idle_seconds
+            self.loader.follow(target, request.chunk, call, idle_seconds)
         outcome = with_timeout(
             call,
             allowed_ms / 1000,
@@ -134,6 +139,8 @@ class Dispatcher:
     def died(self, model: str, process: str) -> None:
         """Fail the calls to `model`, which needed a process of the model `process`."""
         self._stalls.died(model, Unavailable(f"the process of {process!r} died"))
+        if self.loader:
+            self.loader.died(model)
 
     def reloaded(self, model: str) -> None:
         """What the old processes did says nothing about the new ones."""

@@ -15,6 +15,7 @@ from router_bls.protocol.request import Request
 from router_bls.protocol.streams import Tap
 from router_bls.protocol.tensors import Array, Tensors, as_one_row
 from router_bls.routes.background import Background
+from router_bls.routes.demand.loader import Loader, Wait
 from router_bls.routes.dispatch import Dispatcher, Outbound
 from router_bls.routes.guards.concurrency import Claim
 from router_bls.routes.guards.validation import Needs, check_answer, check_finite, outputs_to_ask
@@ -36,11 +37,12 @@ class Services:
         dispatcher: Dispatcher,
         tracer: Tracer | None = None,
         consumed: tuple[str, ...] = CHOICE,
+        meter: Meter | None = None,
     ) -> None:
         self.dispatcher = dispatcher
         self.tracer = tracer
         self.merger = Merger(dispatcher, consumed)
-        self.meter = Meter()
+        self.meter = meter or Meter()
         self.shadows = Background()
 
 
@@ -75,6 +77,8 @@ class Job:
     """Whether the request can still be answered if this job fails."""
     hashed: frozenset[str] = frozenset()
     """The parameters that the splits above have used as keys."""
+    wait: Wait | None = None
+    """For its model to be loaded."""
 
     @property
     def is_empty(self) -> bool:
@@ -91,6 +95,23 @@ class Job:
 
     def keep(self, rows: Array) -> "Job":
         return replace(self, rows=rows)
+
+    async def holding(self, target: "Model", loader: Loader) -> "Job":
+        """The same job, once a model on demand is loaded. A wait in vain counts as a call."""
+        started, status, cause = time.monotonic(), "cancelled", None
+        try:
+            wait = await loader.hold(target, self.request, may_wait=not self.origin.is_shadow)
+            status = "ok"
+        except RouterError as error:
+            status, cause = error.status, str(error)
+            raise type(error)(f"{target}: {error}") from None
+        finally:
+            if status != "ok":
+                wait = Wait(time.monotonic() - started, 0)
+                replace(self, wait=wait)._account(target, status, cause, time.monotonic())
+            if wait:
+                self.services.meter.waited(target.written, wait.seconds)
+        return replace(self, wait=wait) if wait else self
 
     async def call(self, target: "Model", info: ModelInfo) -> Answers:
         """Send these rows to a model in one call, and account for it however it ends."""
@@ -184,9 +205,9 @@ class Job:
             check_answer(1, target, info, self.needs, as_one_row(outputs))
 
     def _account(self, target: "Model", status: str, cause: str | None, started: float) -> None:
-        seconds, rows = time.monotonic() - started, len(self.rows)
+        seconds, rows = time.monotonic() - started + self._waited, len(self.rows)
         self.services.meter.called(
-            self.origin, target.name, target.model, target.version_name, status, rows, seconds
+            self.origin, target.name, target.written, target.version_name, status, rows, seconds
         )
         if self.record.calls is not None:
             self.record.calls.append(self._entry(target, status, cause, started))
@@ -200,9 +221,15 @@ class Job:
             rows=len(self.rows),
             status=status,
             error=cause,
-            start_ms=round(1000 * (started - self.request.context.began), 1),
-            ms=round(1000 * (time.monotonic() - started), 1),
+            start_ms=round(1000 * (started - self._waited - self.request.context.began), 1),
+            ms=round(1000 * (time.monotonic() - started + self._waited), 1),
+            load_ms=round(1000 * self.wait.seconds, 1) if self.wait else None,
+            evictions=self.wait.evictions if self.wait else 0,
         )
+
+    @property
+    def _waited(self) -> float:
+        return self.wait.seconds if self.wait else 0
 
 
 def _may_share(target: Target, request: Request) -> bool:

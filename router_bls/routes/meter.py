@@ -32,6 +32,11 @@ COUNTERS = {
     "arm_seconds_bucket": "Answered ones that took at most `le` seconds",
     "arm_seconds_sum": "Seconds that answered ones took",
     "arm_seconds_count": "Answered ones",
+    "loads_total": "Loads on demand, by how they ended",
+    "load_seconds_total": "Seconds that they took",
+    "evictions_total": "Models that were unloaded to make room",
+    "load_waits_total": "Requests that waited for a load, whether or not it came in time",
+    "load_wait_seconds_total": "Seconds that they waited",
 }
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -73,6 +78,17 @@ class Meter:
     def took_arm(self, split: str, arm: str, status: str, seconds: float) -> None:
         with self._lock:
             self._arms[split, arm, status].append(seconds)
+
+    def loaded(self, model: str, status: str, seconds: float) -> None:
+        self._add("loads_total", (("model", model), ("status", status)), 1)
+        self._add("load_seconds_total", (("model", model),), seconds)
+
+    def evicted(self, model: str) -> None:
+        self._add("evictions_total", (("model", model),), 1)
+
+    def waited(self, model: str, seconds: float) -> None:
+        self._add("load_waits_total", (("model", model),), 1)
+        self._add("load_wait_seconds_total", (("model", model),), seconds)
 
     def escalated(self, origin: Origin, unsure: Answer, rows: int) -> None:
         self._add("escalated_rows_total", _labels(origin, unsure.model, unsure.version), rows)
@@ -150,12 +166,12 @@ def _histogram(name: str, labels: Labels, seconds: list[float]) -> Iterator[tupl
 
 def place_labels(origin: Origin, leaf: str, model: str, version: str) -> Labels:
     place = origin.via + leaf
-    return ("route", origin.route), ("place", place), ("model", model), ("version", version)
+    return ("route", origin.written), ("place", place), ("model", model), ("version", version)
 
 
 def _labels(origin: Origin, model: str, version: str) -> Labels:
     return (
-        ("route", origin.route),
+        ("route", origin.written),
         ("arm", origin.arm),
         ("role", origin.role),
         ("model", model),

@@ -33,6 +33,8 @@ class Plan:
     revision: str
     names: tuple[str, ...]
     """What the caller chose."""
+    written: tuple[str, ...]
+    """The same, as the routes file has them."""
     entries: tuple[Entry, ...]
     need: int | None = None
     partial: bool = False
@@ -54,6 +56,12 @@ class Plan:
         leaves = (route for route in routes if isinstance(route, Model))
         return frozenset((leaf.id, leaf.version, is_tolerant) for leaf in leaves)
 
+    @cached_property
+    def filled_in(self) -> list[Model]:
+        """The models that it reaches through a pattern."""
+        routes = (route for entry in self.entries for route in entry.route.walk())
+        return [route for route in routes if isinstance(route, Model) and route.pattern]
+
     async def run(
         self, request: Request, services: Services, record: Record, needs: Needs
     ) -> "Routed":
@@ -73,7 +81,7 @@ class Plan:
             status = error.status
             raise
         finally:
-            for name in self.names:
+            for name in self.written:
                 services.meter.requested(name, status)
         return Routed(self, len(rows), answers, record)
 

@@ -39,6 +39,8 @@ class CurrentSeries:
             return ("shadow", has["route"], has["split"], has["candidate"]) in self._known
         if "split" in has:
             return ("arm", has["split"], has["arm"]) in self._known
+        if "route" not in has:  # a router also loads and unloads for the others
+            return True
         return ("route", has["route"]) in self._known
 
     def _add(self, route: Route, origin: Origin) -> None:

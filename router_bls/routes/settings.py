@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from router_bls.protocol.errors import unknown
 
 NAME = "<name>"  # where the loader puts a route's name; no file holds this key by accident
+PATTERN = "<pattern>"
 
 
 class Settings(BaseModel, frozen=True, allow_inf_nan=False):

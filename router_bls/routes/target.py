@@ -2,11 +2,12 @@
 
 import re
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from router_bls.routes.settings import Settings, Words
+from router_bls.routes.patterns import STAR
+from router_bls.routes.settings import PATTERN, Settings, Words
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -39,7 +40,10 @@ class BreakerSettings(Settings, frozen=True):
 class Target(Settings, frozen=True):
     """A model to call, with the settings of its calls."""
 
-    model: str = Field(pattern=r"^\w[\w.-]*$")
+    model: str = Field(pattern=r"^(\w[\w.-]*|(\w[\w.-]*)?\*[\w.-]*)$")
+    pattern: str = Field(default="", alias=PATTERN)
+    """What stands in the file, if a caller's name has filled in its `*`."""
+    load: Literal["on_demand"] | None = None
     version: Annotated[int, Field(ge=0, lt=2**63)] | None = None
     max_rows: PositiveInt | None = None
     outputs: Words = ()
@@ -74,7 +78,21 @@ class Target(Settings, frozen=True):
             raise ValueError("`token_variable` and `tls` go with `url`")
         if "url" in self.model_fields_set and not self.url:
             raise ValueError("`url` is empty")
+        if self.url and (self.load or STAR in self.model):
+            raise ValueError(
+                "`load` and `*` are for this server's models, and cannot go with `url`"
+            )
         return self
+
+    @cached_property
+    def written(self) -> str:
+        """The model's name in the routes file, which is what the metrics go by."""
+        return self.pattern or self.model
+
+    @property
+    def must_be_loaded(self) -> bool:
+        """Whether the router's own server must have this very model before anyone calls it."""
+        return not (self.url or self.load or self.pattern or STAR in self.model)
 
     @cached_property
     def id(self) -> str:

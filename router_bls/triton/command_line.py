@@ -19,6 +19,11 @@ def server_option(name: str) -> str | None:
     return next(reversed(server_options(name)), None)
 
 
+def server_switch(name: str, *, default: bool) -> bool:
+    given = server_option(name)
+    return default if given is None else given.lower() in ("1", "true", "on")
+
+
 def is_tracing() -> bool:
     """Whether the server sends OpenTelemetry traces."""
     return "mode=opentelemetry" in server_options("--trace-config")

@@ -13,12 +13,11 @@ from urllib.parse import quote
 from google.protobuf import json_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from router_bls.triton.command_line import server_option, server_options
+from router_bls.triton.own_server import OwnServer
 from router_bls.triton.repository import Config, Repository
 
 _FRESH_SECONDS, _TIMEOUT_SECONDS = 1, 2
 _MOST_AT_ONCE = 8
-_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class LoadedConfigs:
@@ -29,19 +28,15 @@ class LoadedConfigs:
         self._configs: dict[str, Config | None] = {}
         self._replies: dict[str, bytes] = {}
         self._asked_at: dict[str, float] = {}
-        self._is_served = (server_option("--allow-http") or "1").lower() in ("1", "true", "on")
-        host = server_option("--http-address") or "0.0.0.0"
-        self._host = _ANY_ADDRESS.get(host, host)
-        self._port = int(server_option("--http-port") or 8000)
-        rules = (rule.partition(":") for rule in server_options("--http-restricted-api"))
-        tokens = (token.partition("=") for apis, _, token in rules if "model-config" in apis)
-        self._headers = {header: value for header, _, value in tokens}
+        self._server = OwnServer()
+        self._headers = self._server.headers("model-config")
 
     def get(self, model: str) -> Config | None:
         """Never asks the server."""
-        if model not in self._configs:
-            self._configs[model] = self._repository.config(model)
-        return self._configs[model]
+        try:
+            return self._configs[model]
+        except KeyError:
+            return self._configs.setdefault(model, self._repository.config(model))
 
     def forget(self, model: str) -> None:
         """There is a sign that the model has been loaded again."""
@@ -55,14 +50,14 @@ class LoadedConfigs:
         new = []
         for model in models:
             self.get(model)
-            if model not in self._asked_at:
+            if (asked_at := self._asked_at.get(model)) is None:
                 new.append(model)
-            elif self._asked_at[model] + _FRESH_SECONDS < now:
-                known.append(model)
-        stale = new + sorted(known, key=self._asked_at.__getitem__)[:_MOST_AT_ONCE]
-        if not (stale and self._is_served):
+            elif asked_at + _FRESH_SECONDS < now:
+                known.append((asked_at, model))
+        stale = new + [model for _, model in sorted(known)[:_MOST_AT_ONCE]]
+        if not (stale and self._server.is_served):
             return
-        server = http.client.HTTPConnection(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        server = self._server.connect(_TIMEOUT_SECONDS)
         try:
             with closing(server):
                 for model in stale:

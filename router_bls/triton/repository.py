@@ -125,6 +125,12 @@ class Repository:
         models = (path.parent.name for path in self.folder.glob(f"*/{CONFIG}"))
         return {model: config for model in models if (config := self.config(model))}
 
+    def models(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_dir())
+
+    def has_model(self, name: str) -> bool:
+        return os.path.isdir(self.folder / name)  # noqa: PTH112, as it takes a name of any length
+
     def routers(self) -> list[str]:
         files = self.folder.glob(f"*{ROUTES_SUFFIX}")
         return sorted(file.name.removesuffix(ROUTES_SUFFIX) for file in files)

@@ -5,6 +5,7 @@ Each instance has a region there, which grows when a request does not fit, and n
 
 import math
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,11 +31,11 @@ def space() -> Space:
     return Space(total, free) if total else Space(math.inf, math.inf)  # mounted with no limit
 
 
-def least_for(repository: Repository) -> int:
+def least_for(repository: Repository, left_out: Collection[str] = ()) -> int:
     """The bytes that let each instance of a Python model take the smallest request it allows."""
     needed = 0
-    for config in repository.configs().values():
-        if config.proto.backend == "python":
+    for model, config in repository.configs().items():
+        if config.proto.backend == "python" and model not in left_out:
             inputs = sum(_smallest(tensor) for tensor in config.proto.input if not tensor.optional)
             output = max(map(_smallest, config.proto.output), default=0)
             instances = sum(max(1, group.count) for group in config.proto.instance_group)

@@ -16,6 +16,10 @@ class TritonPythonModel:
         self.spoil = folder.with_suffix(".spoil")
         # Only the processes that were there when this file appeared hang on it.
         self.stick = folder.with_suffix(f".stick{os.getpid()}")
+        while folder.with_suffix(".slow").exists():
+            time.sleep(0.01)
+        if folder.with_suffix(".broken").exists():
+            raise RuntimeError(f"no weights in {folder}")
 
     def execute(self, requests):
         while self.hang.exists() or self.stick.exists():

@@ -29,7 +29,7 @@ SYNC = "run `router-bls routes sync`, and load the router again"
 
 class Configs:
     def __init__(self, router: str, configs: Mapping[str, Config]) -> None:
-        self._configs = configs
+        self._configs, self.models = configs, configs.keys()
         self._sides = {name: _sides(name, config) for name, config in configs.items()}
         self.router = configs.get(router)
         inputs, self.declared = self._sides.get(router, ({}, {}))

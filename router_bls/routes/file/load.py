@@ -1,5 +1,6 @@
 """From a routes file's bytes to a table, or to its mistakes, each with line and cause."""
 
+import copy
 import graphlib
 import hashlib
 import re
@@ -18,8 +19,9 @@ from router_bls.routes.kinds.model import Model
 from router_bls.routes.kinds.reference import Reference, mark_sites
 from router_bls.routes.kinds.split import Split
 from router_bls.routes.kinds.switch import Switch
+from router_bls.routes.patterns import STAR
 from router_bls.routes.route import Nested, Route
-from router_bls.routes.settings import NAME, Settings, UnknownSetting
+from router_bls.routes.settings import NAME, PATTERN, Settings, UnknownSetting
 from router_bls.routes.table import Table
 
 TargetCheck = Callable[[Model], str | None]
@@ -29,7 +31,9 @@ Locator = Callable[[Route, str, str], Mistake]
 """From a route, one of its settings or "", and a cause."""
 
 _NAME = re.compile(r"\w[\w.-]*(:\w[\w.-]*)*")
+_PATTERN = re.compile(r"([^\W_][\w.-]*)?\*[\w.-]*")
 _STREAMING = (Model, Split, Switch, Fallback)  # each leaves a request with one model at a time
+_ONLY_CALLERS = "only a caller's name can fill in a pattern: name a route without a `*`"
 _MAX_REACH = 1000  # names can multiply a small file into a great many calls
 
 
@@ -67,7 +71,9 @@ class _Loader:
         self._locations: dict[str, Location] = {}
         root = document.root
         named = root.get("routes") if isinstance(root, dict) else None
-        self._names = list(named) if isinstance(named, dict) else []
+        self._written = named if isinstance(named, dict) else {}
+        self._names = [name for name in self._written if STAR not in name]
+        self._part: str | None = None
 
     def table(self, revision: str) -> Table:
         mistakes = list(self._misnamed())
@@ -76,15 +82,27 @@ class _Loader:
         except ValidationError as error:
             raise RoutesError(*mistakes, *self._explain(error.errors())) from None
         self._routes.update(file.routes)
-        if mistakes := mistakes + list(self._unbounded()):
+        if mistakes := mistakes + (list(self._unbounded()) or list(self._starless())):
             raise RoutesError(*mistakes)
         for route in self._routes.values():
             mark_sites(route)
-        return Table(revision, file.default, self._routes)
+        return Table(revision, file.default, self._routes, self._filled)
+
+    def _filled(self, pattern: str, part: str) -> Route | None:
+        filler = copy.copy(self)
+        filler._part = part
+        try:
+            route = filler.route(self._written[pattern])
+        except ValueError:  # such as a model that leads back into the router
+            return None
+        mark_sites(route)
+        return route
 
     def route(self, value: object) -> Route:
         """Called by pydantic wherever a route stands."""
         if isinstance(value, str) and value:
+            if STAR in value:
+                raise ValueError(_ONLY_CALLERS)
             if value not in self._names:
                 raise ValueError(unknown("route", value, self._names))
             return Reference.model_validate({NAME: value, "routes": self._routes})
@@ -100,7 +118,13 @@ class _Loader:
             )
         name = "/".join(map(str, value.location[1:]))
         self._locations[name] = value.location
-        route = kinds[0].model_validate({**value, NAME: name}, context=self)
+        settings = {**value, NAME: name}
+        if isinstance(model := value.get("model"), str) and STAR in model:
+            if STAR not in str(value.location[1]):
+                raise ValueError(f"{quoted(model)} has a `*`, so the route's name needs one too")
+            if self._part:
+                settings |= {"model": model.replace(STAR, self._part), PATTERN: model}
+        route = kinds[0].model_validate(settings, context=self)
         if isinstance(route, Model):
             for check in self._checks:
                 if cause := check(route):
@@ -112,14 +136,28 @@ class _Loader:
         location = self._locations.get(route.name, ("routes", route.name))
         return self._mistake((*location, setting) if setting else location, cause)
 
+    def _starless(self) -> Iterator[Mistake]:
+        for name in self._written.keys() - self._names:
+            models = (each for each in self._routes[name].walk() if isinstance(each, Model))
+            if not any(STAR in each.model for each in models):
+                cause = "a name with a `*` needs a `model` with one, as in `{model: tenant_*}`"
+                yield self._mistake(("routes", name), cause)
+
     def _misnamed(self) -> Iterator[Mistake]:
-        for name in self._names:
-            if not _NAME.fullmatch(name):
+        for name in self._written:
+            if STAR in name and not _PATTERN.fullmatch(name):
+                cause = (
+                    "a pattern holds one `*` among letters, digits, `-`, `.` and, if not first, `_`"
+                )
+                yield self._mistake(("routes", name), cause)
+            elif STAR not in name and not _NAME.fullmatch(name):
                 cause = "a name may hold only letters, digits, `_`, `-`, `.` and, between them, `:`"
                 yield self._mistake(("routes", name), cause)
         root = self._document.root
         default = root.get("default") if isinstance(root, dict) else None
-        if self._names and isinstance(default, str) and default not in self._names:
+        if isinstance(default, str) and STAR in default:
+            yield self._mistake(("default",), _ONLY_CALLERS)
+        elif self._written and isinstance(default, str) and default not in self._names:
             yield self._mistake(("default",), unknown("route", default, self._names))
 
     def _unbounded(self) -> Iterator[Mistake]:

@@ -1,6 +1,7 @@
 """Where routes meet a repository: a router's file, checked against the models round it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from router_bls.routes.file.load import TargetCheck, load, load_with_lines
 from router_bls.routes.file.tensors import check_tensors
 from router_bls.routes.file.versions import why_unserved
 from router_bls.routes.kinds.model import Model
+from router_bls.routes.patterns import STAR, matches
 from router_bls.routes.table import Table
 from router_bls.triton.repository import CONFIG, Config, Repository, leading_to
 
@@ -40,10 +42,12 @@ def live_routes(
     """A loaded router says whether it streams, since its config on disk may be newer."""
     if is_streaming is None:
         is_streaming = streams(router, repository.configs())
-    return LiveRoutes(
-        repository.routes_file(router, override),
-        lambda data: load(data, no_loop(router, repository.configs()), streams=is_streaming),
-    )
+
+    def table_of(data: bytes) -> Table:
+        table = load(data, no_loop(router, repository.configs()), streams=is_streaming)
+        return replace(table, has_model=repository.has_model)
+
+    return LiveRoutes(repository.routes_file(router, override), table_of)
 
 
 def routes_warnings(repository: Repository, override: Path | None = None) -> list[str]:
@@ -71,6 +75,7 @@ def review(
     known, loops = Configs(router, configs), no_loop(router, configs)
     table, locate = load_with_lines(data, loops, *checks, streams=known.router_streams)
     findings = list(check_tensors(table, known))
+    findings += _check_matches(table, known)
     if repository:
         findings += _check_folders(table, repository)
     # A route that is kept aside, as after a rollout, harms nobody until another one names it.
@@ -97,11 +102,23 @@ def no_loop(router: str, configs: Mapping[str, Config]) -> TargetCheck:
     return check
 
 
+def _check_matches(table: Table, known: Configs) -> Iterator[Finding]:
+    """Only warnings, since one tenant's faulty model must not hold up the routes of all."""
+    for _, name, route in table.matching(known.models):
+        for finding in check_tensors(Table(table.revision, None, {name: route}), known):
+            yield finding._replace(is_warning=True)
+
+
 def _check_folders(table: Table, repository: Repository) -> Iterator[Finding]:
-    models = {path.name for path in repository.folder.glob("[!.]*") if path.is_dir()}
-    for target in (model for model in models_in(written(table)) if not model.url):
+    models = repository.models()
+    matched = (each for *_, route in table.matching(models) for each in route.walk())
+    for target in (model for model in models_in([*written(table), *matched]) if not model.url):
         name, folder = target.model, repository.folder / target.model
-        if name not in models:
+        if STAR in name:
+            if not any(matches(name, model) for model in models):
+                cause = f"no model in {repository.folder} matches {name!r} yet"
+                yield Finding(target, cause, is_warning=True)
+        elif name not in models:
             yield Finding(
                 target,
                 f"not in {repository.folder}: {unknown('model', name, models, most=5)}; "
@@ -112,4 +129,4 @@ def _check_folders(table: Table, repository: Repository) -> Iterator[Finding]:
             cause = f"not checked, since {folder / CONFIG} cannot be read: {repository.fault(name)}"
             yield Finding(target, cause, is_warning=True)
         elif target.version is not None and (cause := why_unserved(target.version, folder, config)):
-            yield Finding(target, cause, "version")
+            yield Finding(target, cause, "version", is_warning=bool(target.pattern))

@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from router_bls.protocol.answers import Answers
-from router_bls.protocol.errors import BadInput
+from router_bls.protocol.errors import BadInput, NotLoaded
+from router_bls.routes.demand.loader import Loader
 from router_bls.routes.job import Job
 from router_bls.routes.route import Route, together
 from router_bls.routes.target import Target
@@ -18,6 +19,27 @@ class Model(Route, Target, frozen=True):
     async def run(self, job: Job) -> Answers:
         if job.is_empty:  # a batching model refuses zero rows
             return Answers()
+        if not (self.load and (loader := job.services.dispatcher.loader)):
+            return await self._call(job)
+        try:
+            return await self._call_held(job, loader)
+        except NotLoaded:
+            loader.doubt(self.model)
+            return await self._call_held(job, loader)
+
+    def describe(self) -> str:
+        where = f", at {' or '.join(self.url)}" if self.url else ""
+        when = ", loaded on demand" if self.load else ""
+        return f"model {self.model}, version {self.version_name}{where}{when}"
+
+    async def _call_held(self, job: Job, loader: Loader) -> Answers:
+        job = await job.holding(self, loader)
+        try:
+            return await self._call(job)
+        finally:
+            loader.release(self.model)
+
+    async def _call(self, job: Job) -> Answers:
         transport = job.services.dispatcher.transport
         if self.url:
             seconds = min(self.max_wait_ms / 1000, job.request.context.time_left())
@@ -39,7 +61,3 @@ class Model(Route, Target, frozen=True):
                 return await job.keep(job.rows[start : start + size]).call(self, info)
 
         return await together(map(call, range(0, len(job.rows), size)))
-
-    def describe(self) -> str:
-        where = f", at {' or '.join(self.url)}" if self.url else ""
-        return f"model {self.model}, version {self.version_name}{where}"

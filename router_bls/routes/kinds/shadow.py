@@ -100,7 +100,11 @@ class Shadow(Route, frozen=True):
         return [route for route in self.serve.walk(shadows=False) if isinstance(route, Model)]
 
     def _labels(self, job: Job) -> Labels:
-        return ("route", job.origin.route), ("split", self.name), ("candidate", self.candidate.name)
+        return (
+            ("route", job.origin.written),
+            ("split", self.name),
+            ("candidate", self.candidate.name),
+        )
 
 
 def _as_shadow(job: Job) -> Job:

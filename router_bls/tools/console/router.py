@@ -7,19 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from router_bls.client.scrape import Metrics
+from router_bls.routes.patterns import STAR
 from router_bls.routes.table import Table
+from router_bls.tools.console.demand import demand_state
 from router_bls.tools.console.revisions import Revision, Revisions
 from router_bls.tools.console.tree import Tree
 from router_bls.tools.console.trials import Trials
 from router_bls.triton.repository import Repository
 
 _WINDOW = 5  # looks
+_MOST_MATCHES = 10
 _REMEMBERED_SECONDS = 24 * 3600  # a replica that comes back sooner is not counted twice
 
 
 class RouterWatch:
     def __init__(self, repository: Repository, name: str, path: Path) -> None:
-        self.name = name
+        self.name, self._repository = name, repository
         self._revisions, self._trials = Revisions(repository, name, path), Trials()
         self._last: dict[str, tuple[float, Metrics]] = {}
         self._looked = 0.0
@@ -49,14 +52,21 @@ class RouterWatch:
         routes = [tree.entry(name, table.routes[name]) for name in table.entries] if table else []
         self.problems = [*self._problems(replicas), *tree.problems]
         # Without the routes, the metrics still say which names a caller can ask for.
-        names = table.public if table else sorted(everywhere.by("route", "breaker_state"))
+        names = self._names(table) if table else sorted(everywhere.by("route", "breaker_state"))
         self.state = {
             "revision": table and table.revision,
-            "names": [name for name in names if not name.startswith("_")],
+            "names": [name for name in names if not (name.startswith("_") or STAR in name)],
             "default": table and table.default,
             "routes": routes,
+            "demand": demand_state(replicas.values(), everywhere),
             "trials": self._trials.state(),
         }
+
+    def _names(self, table: Table) -> list[str]:
+        """With a few of those that the patterns match."""
+        matched = table.matching(self._repository.models() if table.patterns else ())
+        some = [name for _, name, _ in islice(matched, _MOST_MATCHES)]
+        return list(dict.fromkeys([*table.public, *some]))
 
     def _shown(self, in_use: Sequence[Revision]) -> Table | None:
         on_disk = self._revisions.on_disk

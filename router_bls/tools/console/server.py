@@ -29,7 +29,7 @@ class Loaded:
             )
             return
         for route, target in table.targets if table else ():
-            if target.url:
+            if not target.must_be_loaded:
                 continue
             start = f"Route {route!r} names what is not loaded at {self._url}"
             if (versions := self._versions.get(target.model)) is None:

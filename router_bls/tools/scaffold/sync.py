@@ -18,6 +18,7 @@ from router_bls.routes.file.prefixes import (
 )
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.outputs import default_of, prefixed
+from router_bls.routes.patterns import STAR
 from router_bls.routes.table import Table
 from router_bls.tools.scaffold.edit import Edit
 from router_bls.tools.scaffold.router import SESSION_GRACE_MICROSECONDS
@@ -117,8 +118,10 @@ class _Update:
 
     def __init__(self, edit: Edit, table: Table, configs: Configs, labels: _Labels) -> None:
         self._edit, self._table, self._configs, self._labels = edit, table, configs, labels
-        self._models = models_in(written(table))
-        self._answering = answering(written(table))
+        matched = (each for *_, route in table.matching(configs.models) for each in route.walk())
+        routes = [*written(table), *(route for route in matched if STAR in route.name)]
+        self._models = [model for model in models_in(routes) if STAR not in model.model]
+        self._answering = [model for model in answering(routes) if STAR not in model.model]
 
     def run(self, pipelines: Sequence[Pipeline], *, is_live: bool) -> Iterator[str]:
         """Makes the changes, and yields the notes."""
@@ -134,7 +137,7 @@ class _Update:
                     prefixes = {p: models for p, models in prefixes.items() if p not in unread}
             local = [model for model in self._answering if not model.url]
             yield from self._add_outputs({"": local, **prefixes})
-        idle = max(self._configs.idle_microseconds(model) or 0 for model in self._answering)
+        idle = max([0, *(self._configs.idle_microseconds(model) or 0 for model in self._answering)])
         if idle and 0 < self._edit.config.idle_microseconds < idle + SESSION_GRACE_MICROSECONDS:
             self._edit.set_idle(idle + SESSION_GRACE_MICROSECONDS)
         for pipeline in pipelines:

@@ -1,6 +1,7 @@
 import { api, Latest, Locked } from "./api.js";
 import { offerCall } from "./call.js";
 import { offerModels } from "./choice.js";
+import { showDemand } from "./demand.js";
 import { byId, clock, counted, html, offer, update } from "./dom.js";
 import "./reader.js";
 import { showRoutes } from "./tree.js";
@@ -34,6 +35,7 @@ function show({ router, ...state }) {
   offerModels(router);
   offerCall(router);
   showRoutes(router);
+  showDemand(router.demand);
   showTrials(router.trials);
 }
 

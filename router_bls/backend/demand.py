@@ -1,0 +1,47 @@
+"""Loading on demand, set up for the server that a router runs in."""
+
+import math
+import os
+
+import triton_python_backend_utils as pb_utils
+
+from router_bls.backend.catalogue import Catalogue
+from router_bls.backend.instance import Instance
+from router_bls.protocol.limits import limits
+from router_bls.routes.demand.gates import Gates
+from router_bls.routes.demand.keeper import Keeper
+from router_bls.routes.demand.ledger import Room
+from router_bls.routes.demand.loader import Loader
+from router_bls.routes.meter import Meter
+from router_bls.routes.table import Table
+from router_bls.triton.command_line import server_option, server_switch
+from router_bls.triton.machine import memory_room
+from router_bls.triton.model_control import ModelControl
+
+
+def loader_for(instance: Instance, catalogue: Catalogue, meter: Meter) -> Loader | None:
+    """None where Triton loads every model by itself, and lets nobody else do so."""
+    if not _is_explicit():
+        return None
+    gates = Gates.of_server(os.getppid())
+    control = ModelControl(instance.repository, os.getppid())
+    budget = limits().loaded_bytes
+    room = Room(limits().loaded or math.inf, budget or memory_room()[1] / 2, bool(budget))
+
+    def log(line: str) -> None:
+        pb_utils.Logger.log_info(f"{instance.name}: {line}")
+
+    return Loader(gates, Keeper(gates, control, room, meter, log), catalogue.learn, instance.warn)
+
+
+def warn_of_strict_readiness(instance: Instance, table: Table) -> None:
+    has_demand = any(target.load for _, target in table.targets)
+    if has_demand and _is_explicit() and server_switch("--strict-readiness", default=True):
+        instance.warn(
+            "the server will say that it is not ready whenever a model is loaded on demand, "
+            "unless it is started with --strict-readiness=false"
+        )
+
+
+def _is_explicit() -> bool:
+    return (server_option("--model-control-mode") or "").lower() == "explicit"

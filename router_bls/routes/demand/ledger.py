@@ -1,0 +1,157 @@
+"""Which models are loaded on demand, which wait for room, and which must leave. Pure logic."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+WISH_SECONDS = 1
+"""A model leaves the queue when nobody has asked for it for this long."""
+
+_MOST_LOADING = 4  # as many as Triton has threads for
+_LEAST_QUIET_SECONDS, _MOST_QUIET_SECONDS = 0.25, 5
+_LEAST_TURN_SECONDS, _LOADS_A_TURN = 2, 4
+_PATIENCE_SECONDS = 1  # for some model to fall idle, before a busy one is made to
+_CLOSING_SECONDS = 5  # for its calls to end, before another is tried
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 2, 60
+_MOST_REMEMBERED = 1000
+
+State = Literal["waiting", "loading", "loaded", "closing", "unloading", "failed"]
+"""A closing model takes no new calls, and is unloaded once it has answered the others."""
+
+PRESENT: tuple[State, ...] = ("loading", "loaded", "closing", "unloading")
+
+
+@dataclass
+class Slot:
+    """Its times are on the monotonic clock, which all of a machine's processes share."""
+
+    model: str
+    written: str
+    """The model as a routes file has it, which may be a pattern."""
+    size: int
+    state: State
+    since: float
+    wanted_at: float = 0
+    loaded_at: float = 0
+    load_seconds: float = 0
+    owner: int = 0
+    """The process that is loading or unloading it."""
+    evictions: int = 0
+    """How many models were unloaded for its sake."""
+    brought: list[str] = field(default_factory=list)
+    """The steps of an ensemble that Triton loaded with it."""
+    failures: int = 0
+    cause: str = ""
+
+    def become(self, state: State, now: float) -> None:
+        self.state, self.since = state, now
+
+    @property
+    def retry_at(self) -> float:
+        doubled: float = _FIRST_RETRY_SECONDS * 2 ** min(self.failures - 1, 10)
+        return self.since + min(doubled, _LAST_RETRY_SECONDS)
+
+    @property
+    def quiet_seconds(self) -> float:
+        """After which it counts as idle. Waiting as long as a load takes is never far wrong."""
+        return min(max(self.load_seconds, _LEAST_QUIET_SECONDS), _MOST_QUIET_SECONDS)
+
+    @property
+    def turn_ends(self) -> float:
+        """While it is busy it stays until then, so that most of the time goes to serving."""
+        return self.loaded_at + max(_LEAST_TURN_SECONDS, _LOADS_A_TURN * self.load_seconds)
+
+
+@dataclass(frozen=True)
+class Room:
+    count: float
+    size: float
+    is_budgeted: bool = False
+    """Whether somebody chose the size."""
+
+    def holds(self, slots: Collection[Slot]) -> bool:
+        return len(slots) <= self.count and sum(slot.size for slot in slots) <= self.size
+
+
+class Uses(Protocol):
+    """What all of a server's routers are doing with a model."""
+
+    def last_used(self, model: str) -> float: ...
+
+    def is_called(self, model: str) -> bool: ...
+
+    def is_kept(self, model: str) -> bool:
+        """By something that outlasts a call, such as a session."""
+
+
+@dataclass
+class Ledger:
+    slots: dict[str, Slot] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """What models took when they were last loaded."""
+
+    def having(self, *states: State) -> list[Slot]:
+        """Those that came to their state first come first."""
+        found = (slot for slot in self.slots.values() if slot.state in states)
+        return sorted(found, key=lambda slot: slot.since)
+
+    def expected_size(self, model: str, on_disk: int, room: Room) -> int:
+        usual = sum(self.sizes.values()) // max(1, len(self.sizes))
+        return int(min(self.sizes.get(model, max(on_disk, usual)), room.size))
+
+    def measured(self, slot: Slot, size: int) -> None:
+        self.sizes.pop(slot.model, None)
+        slot.size = self.sizes[slot.model] = size
+        if len(self.sizes) > _MOST_REMEMBERED:
+            del self.sizes[next(iter(self.sizes))]
+
+    def forget_unwanted(self, now: float) -> None:
+        for slot in self.having("waiting", "failed"):
+            # A failure is remembered for longer, so that its retries go on slowing down.
+            keep_seconds = 2 * _LAST_RETRY_SECONDS if slot.failures else WISH_SECONDS
+            if now > slot.wanted_at + keep_seconds:
+                del self.slots[slot.model]
+            elif slot.state == "waiting" and now > slot.wanted_at + WISH_SECONDS:
+                slot.state = "failed"
+
+    def to_load(self, room: Room) -> list[Slot]:
+        """Strictly in the order of asking, so that small models cannot starve a large one."""
+        # Until one model has been measured, nothing says how many would fit.
+        at_once = 1 if room.is_budgeted and not self.sizes else _MOST_LOADING
+        present, starting = self.having(*PRESENT), []
+        for slot in self.having("waiting")[: max(0, at_once - len(self.having("loading")))]:
+            if not room.holds(present := [*present, slot]):
+                break
+            starting.append(slot)
+        return starting
+
+    def to_evict(self, room: Room, uses: Uses, now: float) -> Iterator[tuple[Slot, Slot | None]]:
+        """Each model that should leave, with the waiting one that needs its room, if any."""
+        staying = self.having("loading", "loaded", "closing")
+        for waiter in (None, *self.having("waiting")[:_MOST_LOADING]):
+            staying += [waiter] if waiter else []
+            is_urgent = waiter is None or now > waiter.since + _PATIENCE_SECONDS
+            while not room.holds(staying):
+                candidates = _by_preference(staying, uses, now, is_urgent=is_urgent)
+                if not (
+                    leaving := next((s for s in candidates if not uses.is_kept(s.model)), None)
+                ):
+                    return
+                staying.remove(leaving)
+                yield leaving, waiter
+
+
+def _by_preference(
+    slots: Sequence[Slot], uses: Uses, now: float, *, is_urgent: bool
+) -> Iterator[Slot]:
+    closing = [slot for slot in slots if slot.state == "closing"]
+    yield from (slot for slot in closing if now < slot.since + _CLOSING_SECONDS)
+    loaded = [slot for slot in slots if slot.state == "loaded"]
+    used = {slot.model: uses.last_used(slot.model) for slot in loaded}
+    for slot in sorted(loaded, key=lambda slot: used[slot.model]):
+        if now > used[slot.model] + slot.quiet_seconds and not uses.is_called(slot.model):
+            yield slot
+    if is_urgent:
+        had_a_turn = (slot for slot in loaded if now > slot.turn_ends)
+        yield from sorted(had_a_turn, key=lambda slot: slot.since)
+    yield from closing

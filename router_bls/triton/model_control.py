@@ -1,0 +1,116 @@
+"""Loading and unloading, from inside one of the server's models.
+
+Over HTTP, since `pb_utils.load_model` stalls every task of its process until the load has ended.
+"""
+
+import http.client
+import json
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import Any
+from urllib.parse import quote
+
+import psutil
+
+from router_bls.protocol.errors import RouterError, Unavailable, from_message
+from router_bls.triton.own_server import OwnServer
+from router_bls.triton.repository import CONFIG, Repository
+from router_bls.triton.workers import Workers
+
+_ASK_SECONDS, _UNLOAD_SECONDS, _LOAD_SECONDS = 5, 30, 600
+_POLL_SECONDS = 0.1
+
+
+class ModelControl:
+    """Each method waits, and raises a `RouterError` whose words are fit for a caller."""
+
+    def __init__(self, repository: Repository, server_pid: int) -> None:
+        self._repository, self._server, self._pid = repository, OwnServer(), server_pid
+
+    def is_ready(self, model: str) -> bool:
+        status, _ = self._ask("health", "GET", f"models/{quote(model)}/ready")
+        return status == http.HTTPStatus.OK
+
+    def load(self, model: str) -> None:
+        try:
+            self._change(model, "load", {}, _LOAD_SECONDS)
+        except RouterError:
+            # Triton tells its caller only that it "failed to poll".
+            if (self._repository.folder / model / CONFIG).exists() and not self._config(model):
+                cause = from_message(self._repository.fault(model))
+                raise Unavailable(f"its config cannot be read: {cause}") from None
+            raise
+
+    def unload(self, model: str) -> None:
+        """With the steps that were loaded only for it. Returns once its memory is free."""
+        self._change(model, "unload", {"unload_dependents": True}, _LOAD_SECONDS)
+        give_up = time.monotonic() + _UNLOAD_SECONDS
+        while any(
+            each["name"] == model and each.get("state") == "UNLOADING" for each in self._index()
+        ):
+            if time.monotonic() > give_up:
+                raise Unavailable(f"Triton still holds it after {_UNLOAD_SECONDS} seconds")
+            time.sleep(_POLL_SECONDS)
+
+    def steps(self, model: str) -> set[str]:
+        """Those of an ensemble, at any depth."""
+        found: set[str] = set()
+        unread = [model]
+        while unread:
+            config = self._config(unread.pop())
+            steps = {step.model_name for step in config.ensemble_scheduling.step} if config else ()
+            unread += set(steps) - found
+            found.update(steps)
+        return found
+
+    def is_a_loaded_step(self, model: str) -> bool:
+        """Unloading a step would unload its ensemble too."""
+        return any(
+            step.model_name == model and self.is_ready(name)
+            for name, config in self._repository.configs().items()
+            for step in config.proto.ensemble_scheduling.step
+        )
+
+    def size_on_disk(self, model: str) -> int:
+        size = 0
+        for path in (self._repository.folder / model).rglob("*"):
+            with suppress(OSError):
+                size += path.stat().st_size
+        return size
+
+    def resident(self) -> Mapping[str, int]:
+        """Of the Python models. Others run inside the server, where their shares cannot be told."""
+        sizes: Counter[str] = Counter()
+        for worker in Workers(self._pid).alive():
+            with suppress(psutil.Error):
+                sizes[worker.model] += psutil.Process(worker.pid).memory_info().rss
+        return sizes
+
+    def _config(self, model: str) -> Any:
+        return config.proto if (config := self._repository.config(model)) else None
+
+    def _index(self) -> Any:
+        status, body = self._ask("model-repository", "POST", "repository/index")
+        return json.loads(body) if status == http.HTTPStatus.OK else ()
+
+    def _change(self, model: str, action: str, parameters: object, seconds: float) -> None:
+        path, body = f"repository/models/{quote(model)}/{action}", {"parameters": parameters}
+        status, reply = self._ask("model-repository", "POST", path, json.dumps(body), seconds)
+        if status != http.HTTPStatus.OK:
+            message = json.loads(reply.decode(errors="replace"), strict=False)["error"]
+            raise Unavailable(str(from_message(message.rpartition(" state: ")[2])).rstrip(";"))
+
+    def _ask(
+        self, api: str, method: str, path: str, body: str = "", seconds: float = _ASK_SECONDS
+    ) -> tuple[int, bytes]:
+        if not self._server.is_served:
+            raise Unavailable("loading on demand needs the server's HTTP port, which is turned off")
+        try:
+            with closing(self._server.connect(seconds)) as connection:
+                connection.request(method, f"/v2/{path}", body, self._server.headers(api))
+                reply = connection.getresponse()
+                return reply.status, reply.read()
+        except (OSError, http.client.HTTPException) as error:
+            raise Unavailable(f"the server's HTTP port does not answer: {error}") from None
