@@ -32,6 +32,12 @@ def _check_picker(switch: Switch, picker: Model, configs: Configs) -> Iterator[F
     elif outputs:
         cause = f"for model {picker.model!r}, {unknown('output', name, outputs)}"
         yield Finding(switch, cause, "switch")
+    for kept in switch.keep:
+        if outputs and kept not in outputs:
+            cause = f"for model {picker.model!r}, {unknown('output', kept, outputs)}"
+            yield Finding(switch, cause, "keep")
+        elif configs.router_streams:
+            yield Finding(switch, "a stream holds one model's outputs: leave this out", "keep")
     if configs.idle_microseconds(picker):
         yield Finding(
             picker,

@@ -12,12 +12,12 @@ from pydantic import Field, InstanceOf, ValidationInfo, field_validator, model_v
 
 from router_bls.protocol.answers import Answers
 from router_bls.protocol.errors import BadInput, RouterError, listed, quoted
-from router_bls.protocol.tensors import Array
+from router_bls.protocol.tensors import Array, Tensors
 from router_bls.routes.guards.validation import Needs
 from router_bls.routes.job import Job
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.route import Nested, Route, nested, together
-from router_bls.routes.settings import Settings
+from router_bls.routes.settings import Settings, Words
 
 _PICKER = "<picker>"  # no file holds this key by accident
 
@@ -63,6 +63,8 @@ class Switch(Route, frozen=True):
     cases: dict[str, Nested] = Field(default_factory=dict)
     up_to: dict[Decimal, Nested] = Field(default_factory=dict)
     otherwise: Nested | None = Field(default=None, alias="else")
+    keep: Words = ()
+    """Outputs of the picker that are added to each row's answers."""
 
     @field_validator("up_to", mode="wrap")
     @classmethod
@@ -80,17 +82,33 @@ class Switch(Route, frozen=True):
             self.subject.parameter or self.subject.tensor or self.subject.picker
         ):
             raise ValueError("`switch: input` needs `cases` that name inputs")
+        if self.keep and not self.subject.picker:
+            raise ValueError("`keep` is for a switch on a model")
         return self
 
     async def run(self, job: Job) -> Answers:
         if job.is_empty:
             return Answers()
         if self.subject.picker:
-            values = await self._ask(self.subject.picker, job)
-        elif self.subject.tensor and self.subject.tensor in job.request.tensors:
-            values = job.tensor(self.subject.tensor)
-        else:
-            return await self._route_for(self._value(job)).run(job)
+            return await self._run_picked(self.subject.picker, job)
+        if self.subject.tensor and self.subject.tensor in job.request.tensors:
+            return await self._run_rows(job, job.tensor(self.subject.tensor))
+        return await self._route_for(self._value(job)).run(job)
+
+    async def _run_picked(self, picker: Model, job: Job) -> Answers:
+        said = await self._ask(picker, job)
+        needs = job.needs._replace(outputs=job.needs.outputs.difference(self.keep))
+        answers = await self._run_rows(replace(job, needs=needs), said[self.subject.output])
+        if not self.keep:
+            return answers
+        parts = []
+        for part in answers:
+            places = np.searchsorted(job.rows, part.rows)
+            kept = {name: said[name][places] for name in self.keep}
+            parts.append(replace(part, outputs={**part.outputs, **kept}))
+        return replace(answers, parts=tuple(parts))
+
+    async def _run_rows(self, job: Job, values: Array) -> Answers:
         parts = self._partition(job, values)
         if job.request.emit and len(parts) > 1:
             raise BadInput(f"by {self.subject} the rows go different ways, and a stream has one")
@@ -113,12 +131,17 @@ class Switch(Route, frozen=True):
         last = [("else", self.otherwise)] if self.otherwise else []
         return [*self.cases.items(), *ranges, *last]
 
-    async def _ask(self, picker: Model, job: Job) -> Array:
+    async def _ask(self, picker: Model, job: Job) -> Tensors:
         """The picker answers once, and keeps no session."""
         request = replace(job.request, chunk=None, emit=None)
-        needs = Needs(frozenset([self.subject.output]), frozenset())
-        answers = await picker.run(replace(job, request=request, needs=needs))
-        return np.concatenate([part.output(self.subject.output) for part in answers])
+        needs = Needs(frozenset([self.subject.output, *self.keep]), frozenset())
+        record = replace(job.record, calls=None if job.record.calls is None else [])
+        try:
+            answers = await picker.run(replace(job, request=request, needs=needs, record=record))
+        finally:
+            if record.calls and job.record.calls is not None:
+                job.record.calls += [c.model_copy(update={"picker": True}) for c in record.calls]
+        return {n: np.concatenate([part.output(n) for part in answers]) for n in needs.outputs}
 
     def _refusal(self, cause: str) -> RouterError:
         """What a model says is no fault of the caller's."""
