@@ -27,8 +27,11 @@ CMD ["router-bls", "serve", "--model-repository", "/models", "--host", "0.0.0.0"
 
 FROM common AS full
 # PDFium draws nothing for Chinese or Japanese text whose font is not in the PDF, unless it has one.
+# Tesseract's data reads Vietnamese, and any other script whose weights are not in the image.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends fonts-wqy-zenhei \
+    tesseract-ocr-ara tesseract-ocr-ell tesseract-ocr-eng tesseract-ocr-kor tesseract-ocr-tha \
+    tesseract-ocr-vie tesseract-ocr-script-cyrl tesseract-ocr-script-deva \
  && rm -rf /var/lib/apt/lists/*
 # 0 leaves the weights out; then mount a folder of them at /opt/router-bls/weights.
 ARG PULL_WEIGHTS=1

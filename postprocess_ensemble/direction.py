@@ -25,8 +25,10 @@ class Legibility(NamedTuple):
 
     @classmethod
     def of(cls, boxes: Array, confidences: Array, text: str) -> "Legibility":
-        lengths = np.maximum(*sides(boxes))
-        sureness = float(np.average(confidences, weights=lengths)) if lengths.any() else 1.0
+        """A confidence is NaN for a line that no model could try, which tells nothing."""
+        tried = ~np.isnan(confidences)
+        lengths = np.maximum(*sides(boxes[tried]))
+        sureness = float(np.average(confidences[tried], weights=lengths)) if lengths.any() else 1.0
         return cls(sureness, runs_down(boxes), is_ideographic(text))
 
     @property

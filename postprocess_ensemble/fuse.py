@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from postprocess_ensemble.script import BASE_SCRIPTS, script_of
+
+_OTHER_SCRIPT_WEIGHT = 1.25
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -21,9 +25,10 @@ def best(readings: Sequence[Reading]) -> Reading:
     """The reading that explains most of the line, most surely.
 
     Confidence alone will not do: a Latin model skips the Chinese in a line, and is sure of the
-    few digits that are left.
+    few digits that are left. It is as sure of the Latin letters that look like a Russian word's,
+    so a reading in a script that it cannot write counts for more.
     """
-    return max(readings, key=lambda reading: reading.confidence * _coverage(reading.text))
+    return max(readings, key=_merit)
 
 
 def vote(readings: Sequence[Reading]) -> Reading:
@@ -49,6 +54,11 @@ def fuse(readings: Sequence[Reading], rule: Rule, min_confidence: float) -> Read
     legible = [reading for reading in readings if reading.text]
     winner = rule(legible) if legible else None
     return winner if winner and winner.confidence >= min_confidence else None
+
+
+def _merit(reading: Reading) -> float:
+    is_base = script_of(reading.text) in {None, *BASE_SCRIPTS}
+    return reading.confidence * _coverage(reading.text) * (1 if is_base else _OTHER_SCRIPT_WEIGHT)
 
 
 def _coverage(text: str) -> int:

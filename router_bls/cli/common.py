@@ -18,8 +18,8 @@ from router_bls.protocol.access import TOKEN_VARIABLE
 from router_bls.protocol.errors import SetupError
 from router_bls.triton.repository import Repository
 from router_bls.weights.folder import WEIGHTS_VARIABLE, weights_folder
-from router_bls.weights.hub import is_on_hub, pull
-from router_bls.weights.manifest import needed_by
+from router_bls.weights.hub import is_on_hub, pull, pull_optional
+from router_bls.weights.manifest import needed_by, optional_for
 
 # No markup: what these print is often a user's text.
 stdout = Console(markup=False, highlight=False, emoji=False)
@@ -93,6 +93,9 @@ def ready_weights(repository: Repository, chosen: Path | None) -> Path:
             with stderr.status(f"Checking {weights.name}"):
                 pull(weights)
         weights.require()
+    if chosen is None:
+        with stderr.status("Checking the weights for other scripts"):
+            list(pull_optional(optional_for(repository, folder), stderr.print))
     return folder
 
 

@@ -1,7 +1,7 @@
 """`router-bls ocr`."""
 
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
@@ -79,6 +79,7 @@ def ocr(
             try:
                 result = reading.result()
                 _show(file, result, as_json=as_json, titled=len(files) > 1)
+                _tell_unread(file, result)
                 if draw:
                     _save_drawing(file, result, draw)
             except (RouterError, OSError) as error:
@@ -135,6 +136,22 @@ def _show(file: Path, result: Result, *, as_json: bool, titled: bool) -> None:
         print(f"==> {shown(file)} <==\n{result.text}\n")
     elif result.text:
         print(result.text)
+
+
+def _tell_unread(file: Path, result: Result) -> None:
+    kinds = Counter(
+        (line.script, line.needs) if line.needs else (None, None)
+        for page in result.pages
+        for line in page.unread
+    )
+    for (script, needs), total in kinds.items():
+        lines = "1 line was" if total == 1 else f"{total} lines were"
+        cause = (
+            f"the server has no recogniser for {script.title()}. To get one, {needs}"
+            if script
+            else "too unclear. --json gives the boxes, under `unread`"
+        )
+        stderr.print(f"router-bls: {shown(file)}: {lines} not read: {cause}.")
 
 
 def _save_drawing(file: Path, result: Result, folder: Path) -> None:

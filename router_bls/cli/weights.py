@@ -1,5 +1,7 @@
 """`router-bls weights`."""
 
+from collections.abc import Sequence
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -10,10 +12,11 @@ from router_bls.cli.common import (
     WeightsOption,
     print_json,
     repository_at,
+    stderr,
 )
 from router_bls.weights import hub
-from router_bls.weights.folder import Weights, weights_folder
-from router_bls.weights.manifest import needed_by
+from router_bls.weights.folder import Snapshot, Weights, weights_folder
+from router_bls.weights.manifest import needed_by, optional_for
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -30,9 +33,15 @@ def pull(
 ) -> None:
     """Fetch pinned weights from the Hugging Face hub."""
     folder = weights or weights_folder()
-    named = [Weights(folder, name) for name in names or ()]
-    for wanted in named or needed_by(repository_at(model_repository), folder):
-        fetched = hub.pull(wanted)
+    needed: Sequence[Weights | Snapshot] = [Weights(folder, name) for name in names or ()]
+    optional = []
+    if not needed:
+        repository = repository_at(model_repository)
+        needed, optional = needed_by(repository, folder), optional_for(repository, folder)
+    pulls = chain(
+        ((wanted, hub.pull(wanted)) for wanted in needed), hub.pull_optional(optional, stderr.print)
+    )
+    for wanted, fetched in pulls:
         if as_json:
             print_json({"name": wanted.name, "folder": str(wanted.path), "fetched": fetched})
         else:

@@ -2,7 +2,7 @@
 
 from router_bls.client.clients import AsyncClient, Client
 from router_bls.client.requests import Options, RouteOptions
-from router_bls.client.result import Line, Page, Reading, Reply, Result
+from router_bls.client.result import Line, Page, Reading, Reply, Result, Unread
 from router_bls.client.session import AsyncSession, Session
 from router_bls.protocol.errors import BadInput, RouterError, Unavailable
 from router_bls.protocol.report import Call, Routing
@@ -24,4 +24,5 @@ __all__ = [
     "Routing",
     "Session",
     "Unavailable",
+    "Unread",
 ]

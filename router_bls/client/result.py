@@ -41,6 +41,22 @@ class Line(Reading, frozen=True):
     """Four corners, clockwise from the top left, in pixels of the page as a viewer shows it."""
     candidates: list[Reading] = []
     """Every model's reading, if the request asked for `candidates`."""
+    script: str | None = None
+    """The script of its text, such as `latin` or `korean`. A line with no letters has none."""
+
+
+class Unread(BaseModel, frozen=True):
+    """A line that was found and not read."""
+
+    box: list[tuple[int, int]]
+    """As for a line that was read."""
+    script: str | None = None
+    """The script that it seems to be in, if the route asked the classifier."""
+    needs: str | None = None
+    """What to install on the server, if it has no recogniser for that script.
+
+    Otherwise the line was tried, and gave no text or less than `min_confidence`.
+    """
 
 
 class Page(BaseModel, frozen=True):
@@ -56,6 +72,8 @@ class Page(BaseModel, frozen=True):
     """The degrees by which the page was turned anticlockwise to be read. Boxes are not turned."""
     lines: list[Line]
     """In reading order. A blank page has none."""
+    unread: list[Unread] = []
+    """The lines that were found, and are not in `lines` or the text."""
 
 
 class Result(BaseModel, frozen=True):

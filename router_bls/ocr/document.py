@@ -3,7 +3,8 @@
 One pass over a page is the ensemble `ocr_page`, which has three stages:
 
 1. `ocr_preprocess` decodes the page, detects its lines and crops each (`preprocess_ensemble`);
-2. `ocr_router` gives the crops to the chosen recognisers (`ocr.networks`);
+2. `ocr_router` gives the crops to the chosen recognisers (`ocr.networks`), and by default asks
+   `ocr_script` which of them each line needs;
 3. `ocr_postprocess` picks one reading of each line and puts the lines in order
    (`postprocess_ensemble`).
 
@@ -76,17 +77,18 @@ class Document:
     async def _page(self, number: int) -> _Pass:
         """An upright page that reads well costs one pass, as if no other way were tried."""
         best = first = await self._pass(PageChoice(number, 0))
-        flipped_sureness, trials = await self._upside_down(first, number)
-        calls = first.reading.routing.calls + trials
-        is_untried = bool(trials) and all(call.status != "ok" for call in trials)
+        flipped_sureness, trial = await self._upside_down(first, number)
+        reports = [first.reading.routing, trial]
+        is_untried = bool(trial.calls) and all(call.status != "ok" for call in trial.calls)
         if turns := first.legibility.quarter_turns(flipped_sureness):
             turned = await self._pass(PageChoice(number, turns))
-            calls += turned.reading.routing.calls
+            reports.append(turned.reading.routing)
             if first.legibility.yields_to(turned.legibility) and turned.reading.text:
                 best = turned
-        routing = best.reading.routing
+        routing, made = best.reading.routing, Routing.joined(reports)
+        partial = routing.partial or is_untried
         best.reading.routing = routing.model_copy(
-            update={"calls": calls, "partial": routing.partial or is_untried}
+            update={"calls": made.calls, "pickers": made.pickers, "partial": partial}
         )
         return best
 
@@ -102,11 +104,12 @@ class Document:
             outputs["PAGES"].item(),
         )
 
-    async def _upside_down(self, first: _Pass, page: int) -> tuple[float, list[Call]]:
-        """How surely the chosen models read its doubtful lines that way, and their calls."""
+    async def _upside_down(self, first: _Pass, page: int) -> tuple[float, Routing]:
+        """How surely the chosen models read its doubtful lines that way, and the report of that."""
         lines = first.doubtful_lines
+        no_calls = Routing(revision=self.plan.revision, partial=False, calls=[])
         if not len(lines):
-            return 0, []
+            return 0, no_calls
         inputs = {
             "CROP": bytes_tensor(*(line[::-1, ::-1].tobytes() for line in lines)).reshape(-1, 1),
             "WIDTH": np.full((len(lines), 1), lines.shape[2], np.int32),
@@ -128,13 +131,13 @@ class Document:
                 start_ms=round(1000 * (started - request.context.began), 1),
                 ms=round(1000 * (time.monotonic() - started), 1),
             )
-            return 0, [failed]
+            return 0, no_calls.model_copy(update={"calls": [failed]})
         best = [
             max(answer.output("CONFIDENCE").item(index) for answer, index in answers)
             for answers in unpack(outputs["ANSWERS"]).by_row().values()
         ]
         report = Routing.model_validate_json(outputs["REPORT"].item())
-        return float(np.mean(best)), report.on_page(page).calls
+        return float(np.mean(best)), report.on_page(page)
 
 
 def _joined(readings: Sequence[Reading]) -> Reading:

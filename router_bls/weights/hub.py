@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,22 @@ def pull(weights: Weights | Snapshot) -> bool:
         return _pull_pinned(weights, PINS[weights.name])
     except OSError as error:
         raise SetupError(f"Cannot write to {weights.folder}: {error.strerror}.") from error
+
+
+def pull_optional(
+    several: Sequence[Weights], warn: Callable[[str], None]
+) -> Iterator[tuple[Weights, bool]]:
+    """Each that the folder now holds, and whether it was fetched. The models load without them.
+
+    It stops at the first failure, so that a machine with no network waits only once.
+    """
+    for weights in several:
+        try:
+            yield weights, pull(weights)
+        except SetupError as error:
+            cause = error.summary if isinstance(error, HubError) else str(error).removesuffix(".")
+            warn(f"{cause}. Scripts without their weights are read by Tesseract, if it has them.")
+            return
 
 
 def _pull_pinned(weights: Weights, pin: Pin) -> bool:

@@ -1,27 +1,39 @@
 """`weights.yaml`: how a version folder names its weights, since versions share one config."""
 
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Annotated, Literal
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from router_bls.protocol.errors import SetupError, quoted
 from router_bls.triton.repository import Repository
 from router_bls.weights.folder import Snapshot, Weights
+from router_bls.weights.pins import PINS
 
 MANIFEST = "weights.yaml"
 
+Languages = Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")]
+
 
 class Manifest(BaseModel, frozen=True, extra="forbid"):
-    weights: str = Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
+    weights: str = Field(default="", pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")
+    tesseract: tuple[Languages, ...] = ()
+    """For a recogniser: what reads in the place of `weights`, best first."""
     revision: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
     files: tuple[str, ...] = ()
     classes: Literal["all", "latin"] = "all"
     precision: Literal["full", "low"] = "full"
     squeeze: float = Field(default=1.0, ge=0.4, le=1.5)
 
-    @field_validator("files", mode="before")
+    @field_validator("files", "tesseract", mode="before")
     @classmethod
     def _one_or_several(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
@@ -40,6 +52,12 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
                     "such as onnx/model.onnx"
                 )
         return tuple(sorted({str(PurePosixPath(file)) for file in files}))
+
+    @model_validator(mode="after")
+    def _names_something(self) -> "Manifest":
+        if not (self.weights or self.tesseract):
+            raise ValueError("weights: Field required")
+        return self
 
     @classmethod
     def read(cls, version_folder: Path) -> "Manifest":
@@ -62,6 +80,17 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
 
 
 def needed_by(repository: Repository, folder: Path) -> list[Weights | Snapshot]:
-    """The weights that a repository's models name, as they would lie in `folder`."""
+    """The weights that a repository's models cannot load without, as they would lie in `folder`."""
+    manifests = (each for each in _manifests(repository) if not each.tesseract)
+    return list(dict.fromkeys(manifest.located(folder) for manifest in manifests))
+
+
+def optional_for(repository: Repository, folder: Path) -> list[Weights]:
+    """The hub's weights for which Tesseract can stand in."""
+    names = (each.weights for each in _manifests(repository) if each.tesseract)
+    return [Weights(folder, name) for name in dict.fromkeys(names) if name in PINS]
+
+
+def _manifests(repository: Repository) -> list[Manifest]:
     versions = (path for path in repository.version_folders() if (path / MANIFEST).exists())
-    return list(dict.fromkeys(Manifest.read(path).located(folder) for path in versions))
+    return [Manifest.read(path) for path in versions]

@@ -16,7 +16,7 @@ from router_bls.ocr.engines.choose import compile_graph
 from router_bls.ocr.engines.graph import Graph
 from router_bls.ocr.engines.onnx_runtime import OnnxRuntimeNetwork
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
-from router_bls.ocr.networks import alphabet, specimens
+from router_bls.ocr.networks import alphabet, bidi, specimens
 from router_bls.ocr.networks.detector import Detector
 from router_bls.ocr.networks.heads import Classifier, fold_upsampling
 from router_bls.ocr.networks.recogniser import Recogniser
@@ -117,13 +117,13 @@ def test_ctc_merges_repeats_but_not_across_a_blank():
 
 
 def test_arabic_is_put_in_logical_order_and_its_numbers_are_not():
-    assert alphabet.logical_order("12.50 " + "السعر"[::-1]) == "السعر 12.50"
-    assert alphabet.logical_order("(12) " + "السعر"[::-1]) == "السعر (12)"
+    assert bidi.logical_order("12.50 " + "السعر"[::-1]) == "السعر 12.50"
+    assert bidi.logical_order("(12) " + "السعر"[::-1]) == "السعر (12)"
     assert (
-        alphabet.logical_order(f"The word {'مرحبا بكم'[::-1]} is 2 words.")
+        bidi.logical_order(f"The word {'مرحبا بكم'[::-1]} is 2 words.")
         == "The word مرحبا بكم is 2 words."
     )
-    assert alphabet.logical_order("price 12.50") == "price 12.50"
+    assert bidi.logical_order("price 12.50") == "price 12.50"
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,17 @@ from dataclasses import asdict
 import numpy as np
 
 from postprocess_ensemble.fuse import Reading, fuse
+from postprocess_ensemble.script import BASE_SCRIPTS, script_of
 from router_bls.backend.stage import Stage
 from router_bls.ocr.options import Options
 from router_bls.protocol.answers import Answer, Answers
-from router_bls.protocol.errors import RouterError
+from router_bls.protocol.errors import RouterError, Unavailable
 from router_bls.protocol.packing import pack, unpack
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_tensor
+
+Row = list[tuple[Answer, int]]
+"""The answers about one line, each with the line's index in it."""
 
 
 class Fuse(Stage):
@@ -25,22 +29,54 @@ class Fuse(Stage):
         self.process({"ANSWERS": pack(sample)}, Parameters({}))
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
+        """`LINES` has an entry for every row. One that was not read has no `text`."""
         options = Options.read(parameters)
         lines, sureness = [], []
         for row, answers in unpack(inputs["ANSWERS"]).by_row().items():
-            readings = [_reading(answer, index) for answer, index in answers]
-            sureness.append(max(reading.confidence for reading in readings))
-            if winner := fuse(readings, options.rule, options.min_confidence):
-                more = {"candidates": list(map(asdict, readings))} if options.candidates else {}
-                lines.append({"row": row, **asdict(winner), **more})
+            line, confidence = _line(answers, options)
+            known = {key: value for key, value in line.items() if value is not None}
+            lines.append({"row": row, **known})
+            sureness.append(confidence)
         return {
             "LINES": bytes_tensor(json.dumps(lines).encode()),
             "SURENESS": np.array(sureness, np.float32),
         }
 
 
+def _line(answers: Row, options: Options) -> tuple[dict[str, object], float]:
+    """A row's entry, and the highest confidence in it: NaN if nothing here can read its script."""
+    seen = _note(*answers[0], "SCRIPT")
+    readings = [_reading(*each) for each in answers if not _note(*each, "NEEDS")]
+    # The base recognisers are sure of their nonsense, so it must not pass for the line's text.
+    if (needs := _needs(answers, seen)) and not (readings and seen in BASE_SCRIPTS):
+        return {"script": seen, "needs": needs}, math.nan
+    confidence = max(reading.confidence for reading in readings)
+    if not (winner := fuse(readings, options.rule, options.min_confidence)):
+        return {"script": seen}, confidence
+    candidates = list(map(asdict, readings)) if options.candidates else None
+    script = script_of(winner.text)
+    return {**asdict(winner), "script": script, "candidates": candidates}, confidence
+
+
+def _needs(answers: Row, seen: str | None) -> str | None:
+    """What to install for a recogniser that the classifier chose. Any other had to answer."""
+    for answer, index in answers:
+        if needs := _note(answer, index, "NEEDS"):
+            if not seen:
+                raise Unavailable(f"model {answer.model!r} has nothing to read with: {needs}")
+            return needs
+    return None
+
+
+def _note(answer: Answer, index: int, output: str) -> str | None:
+    """An output that only some answers have."""
+    if output not in answer.outputs:
+        return None
+    return str(answer.output(output).item(index).decode(errors="replace")) or None
+
+
 def _reading(answer: Answer, index: int) -> Reading:
-    text = answer.output("TEXT").item(index).decode(errors="reindex")
+    text = answer.output("TEXT").item(index).decode(errors="replace")
     confidence = float(answer.output("CONFIDENCE").item(index))
     if not math.isfinite(confidence):
         raise RouterError(f"model {answer.model!r} gave a confidence that is not finite")

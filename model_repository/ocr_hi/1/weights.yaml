@@ -1,0 +1,2 @@
+weights: devanagari_PP-OCRv5_mobile_rec_onnx
+tesseract: [Devanagari, hin+eng, hin]

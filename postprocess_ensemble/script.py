@@ -1,0 +1,46 @@
+"""Which script a text is written in."""
+
+import re
+import unicodedata
+from collections import Counter
+
+BASE_SCRIPTS = frozenset({"latin", "chinese", "japanese"})
+"""Those that the base recognisers can write."""
+
+# A letter's Unicode name begins with its script. For these, that is not the name that we use.
+_NAMES = {
+    "CJK": "chinese",
+    "IDEOGRAPHIC": "chinese",
+    "HANGUL": "korean",
+    "HIRAGANA": "japanese",
+    "KATAKANA": "japanese",
+}
+_VIETNAMESE = re.compile("[ơƠưƯ\u1ea0-\u1ef9]")
+_LEAST_SHARE = 0.1  # under this, as with one Greek letter in a sentence, the line is still Latin
+
+
+def script_of(text: str) -> str | None:
+    """The commonest script other than Latin, since Latin words turn up in lines of any script.
+
+    A text with no letters has none.
+    """
+    letters = [c for c in unicodedata.normalize("NFKC", text) if _is_letter(c)]
+    if not letters:
+        return None
+    counts = Counter(map(_script, letters))
+    del counts["latin"]
+    if "japanese" in counts:  # which uses Chinese characters too
+        counts["japanese"] += counts.pop("chinese", 0)
+    if counts.total() >= _LEAST_SHARE * len(letters):
+        return counts.most_common(1)[0][0]
+    return "vietnamese" if _VIETNAMESE.search(text) else "latin"
+
+
+def _is_letter(character: str) -> bool:
+    """Modifier letters, such as an apostrophe or a mark of length, have no script of their own."""
+    return character.isalpha() and unicodedata.category(character) != "Lm"
+
+
+def _script(letter: str) -> str:
+    first_word = unicodedata.name(letter, "LATIN").split()[0]
+    return _NAMES.get(first_word, first_word.lower())
