@@ -5,18 +5,16 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import tritonclient.grpc as grpc
 import tritonclient.grpc.aio as aio
-from grpc import RpcError
 from tritonclient.utils import InferenceServerException
 
+from router_bls.backend import grpc_call
 from router_bls.client.connection import Address
-from router_bls.client.requests import infer_inputs, outputs_of
 from router_bls.protocol.errors import (
     BadInput,
     NotLoaded,
@@ -28,7 +26,6 @@ from router_bls.protocol.errors import (
 )
 from router_bls.protocol.parameters import Value
 from router_bls.protocol.request import Request
-from router_bls.protocol.streams import Tap
 from router_bls.protocol.tensors import Tensors
 from router_bls.routes.balancer import Balancer, home_of
 from router_bls.routes.model_info import ModelInfo, info_of
@@ -139,26 +136,9 @@ class RemoteTransport:
 
     async def _call(self, target: Target, url: str, request: Request) -> Tensors:
         client, headers = self._connect(target, url)
-        if request.trace:
-            headers = {**headers, "traceparent": request.trace}
-        arguments = {
-            "model_name": target.model,
-            "model_version": "" if target.version is None else str(target.version),
-            "inputs": infer_inputs(request.tensors),
-            "outputs": list(map(grpc.InferRequestedOutput, request.outputs)),
-            "request_id": request.id,
-            "timeout": request.timeout_us or None,
-            "parameters": self._parameters_for(request),
-        }
-        if chunk := request.chunk:
-            arguments.update(
-                sequence_id=chunk.session, sequence_start=chunk.start, sequence_end=chunk.end
-            )
         try:
-            if request.tap:
-                await _stream(client, arguments, headers, request.tap)
-                return {}
-            return outputs_of(await client.infer(**arguments, headers=headers))
+            parameters = self._parameters_for(request)
+            return await grpc_call.call(client, headers, target, request, parameters)
         except InferenceServerException as error:
             raise _explained(error, url) from None
 
@@ -174,23 +154,6 @@ class RemoteTransport:
             return self._clients[address], address.headers
         except SetupError:  # whose message may hold a path
             raise _Declined("its token or its file of certificates cannot be used") from None
-
-
-async def _stream(client: Any, arguments: Mapping[str, Any], headers: object, tap: Tap) -> None:
-    async def one_request() -> AsyncIterator[dict[str, Any]]:
-        yield dict(arguments)
-
-    responses = client.stream_infer(one_request(), headers=headers)
-    try:
-        async for result, error in responses:
-            if error:
-                raise error
-            if outputs := outputs_of(result):
-                tap.send(outputs)
-    except RpcError as error:
-        raise InferenceServerException(error.details(), str(error.code())) from None
-    finally:
-        responses.cancel()
 
 
 def _status(error: InferenceServerException) -> str:

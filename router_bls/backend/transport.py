@@ -16,8 +16,10 @@ from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors, as_one_row, from_one_row
 from router_bls.routes.model_info import ModelInfo
 from router_bls.routes.target import Target
+from router_bls.triton.own_server import own_grpc
 
 if TYPE_CHECKING:
+    from router_bls.backend.loopback import Loopback
     from router_bls.backend.remote import RemoteTransport
 
 _LONGEST_TRY_SECONDS = 1
@@ -58,7 +60,7 @@ class TritonTransport:
         elif request.starts_session:
             outputs = await self._start_session(target, request, inputs, info)
         else:
-            outputs = await bls.call(target, request, inputs, self._local_parameters(request))
+            outputs = await self._call_here(target, request, inputs)
         return as_one_row(outputs) if self._single_row else outputs
 
     @cached_property
@@ -67,8 +69,18 @@ class TritonTransport:
 
         return RemoteTransport(self._remote_parameters)
 
-    def _local_parameters(self, request: Request) -> Mapping[str, Value]:
-        return request.parameters.passed_on(self._onward(request.context), *self._consumed)
+    @cached_property
+    def _loopback(self) -> "Loopback | None":
+        from router_bls.backend.loopback import Loopback
+
+        return Loopback(port) if (port := own_grpc()) else None
+
+    async def _call_here(self, target: Target, request: Request, inputs: Tensors) -> Tensors:
+        parameters = request.parameters.passed_on(self._onward(request.context), *self._consumed)
+        if request.tap and self._loopback:
+            await self._loopback.stream(target, replace(request, tensors=inputs), parameters)
+            return {}
+        return await bls.call(target, request, inputs, parameters)
 
     def _remote_parameters(self, request: Request) -> Mapping[str, Value]:
         return request.parameters.sent_away(request.context, *self._consumed)
@@ -84,7 +96,7 @@ class TritonTransport:
             seconds = max(0.001, min(longest, give_up - time.monotonic()))
             attempt = replace(request, timeout_us=round(1e6 * seconds))
             try:
-                return await bls.call(target, attempt, inputs, self._local_parameters(request))
+                return await self._call_here(target, attempt, inputs)
             except NoSlot:
                 if time.monotonic() >= give_up:
                     raise

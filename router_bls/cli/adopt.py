@@ -57,4 +57,6 @@ def adopt(
         "To put this in use, restart the server, or send these to its HTTP address in this order:"
     )
     for model, action in steps:
+        if action == "unload":  # the old router still calls the model
+            print("and, once the requests that were in progress have been answered:")
         print(f"  curl -X POST 127.0.0.1:8000/v2/repository/models/{model}/{action}")

@@ -16,6 +16,8 @@ class Tap:
 
     emit: Emit
     convert: Callable[[Tensors], Tensors] = dict
+    on_close: Callable[[], object] | None = None
+    """Stops the call, if it can be stopped."""
     is_closed: bool = False
     has_sent: bool = False
     _heard: float = field(default_factory=time.monotonic)
@@ -24,6 +26,11 @@ class Tap:
         if not self.is_closed:
             self._heard, self.has_sent = time.monotonic(), True
             self.emit(self.convert(outputs))
+
+    def close(self) -> None:
+        self.is_closed, on_close, self.on_close = True, self.on_close, None
+        if on_close:
+            on_close()
 
     def quiet_seconds(self) -> float:
         return time.monotonic() - self._heard

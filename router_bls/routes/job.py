@@ -130,7 +130,7 @@ class Job:
             raise type(error)(f"{target}: {error}") from None
         finally:
             if request.tap:
-                request.tap.is_closed = True
+                request.tap.close()
             if span:
                 span.end(status, cause)
             self._account(target, status, cause, started)

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from google.protobuf import json_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from router_bls.triton.own_server import OwnServer
+from router_bls.triton.own_server import OwnHttp
 from router_bls.triton.repository import Config, Repository
 
 _FRESH_SECONDS, _TIMEOUT_SECONDS = 1, 2
@@ -28,7 +28,7 @@ class LoadedConfigs:
         self._configs: dict[str, Config | None] = {}
         self._replies: dict[str, bytes] = {}
         self._asked_at: dict[str, float] = {}
-        self._server = OwnServer()
+        self._server = OwnHttp()
         self._headers = self._server.headers("model-config")
 
     def get(self, model: str) -> Config | None:

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import psutil
 
 from router_bls.protocol.errors import RouterError, Unavailable, from_message
-from router_bls.triton.own_server import OwnServer
+from router_bls.triton.own_server import OwnHttp
 from router_bls.triton.repository import CONFIG, Repository
 from router_bls.triton.workers import Workers
 
@@ -27,7 +27,7 @@ class ModelControl:
     """Each method waits, and raises a `RouterError` whose words are fit for a caller."""
 
     def __init__(self, repository: Repository, server_pid: int) -> None:
-        self._repository, self._server, self._pid = repository, OwnServer(), server_pid
+        self._repository, self._server, self._pid = repository, OwnHttp(), server_pid
 
     def is_ready(self, model: str) -> bool:
         status, _ = self._ask("health", "GET", f"models/{quote(model)}/ready")

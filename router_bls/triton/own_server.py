@@ -1,24 +1,53 @@
-"""The HTTP port of the server that a model runs in."""
+"""The ports of the server that a model runs in."""
 
 import http.client
+from typing import NamedTuple
 
+from router_bls.protocol.access import GRPC_PREFIX
 from router_bls.triton.command_line import server_option, server_options, server_switch
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_UNFIT_FLAGS = "--grpc-use-ssl", "--grpc-use-ssl-mutual", "--reuse-grpc-port"
 
 
-class OwnServer:
+class OwnHttp:
     def __init__(self) -> None:
         self.is_served = server_switch("--allow-http", default=True)
-        host = server_option("--http-address") or "0.0.0.0"
-        self._host = _ANY_ADDRESS.get(host, host)
+        self._host = _host("--http-address")
         self._port = int(server_option("--http-port") or 8000)
-        self._rules = [rule.partition(":") for rule in server_options("--http-restricted-api")]
+        self._rules = server_options("--http-restricted-api")
 
     def connect(self, seconds: float) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(self._host, self._port, timeout=seconds)
 
     def headers(self, api: str) -> dict[str, str]:
-        """The token that one of Triton's restricted APIs needs, if any."""
-        tokens = (token.partition("=") for apis, _, token in self._rules if api in apis.split(","))
-        return {header: value for header, _, value in tokens}
+        return _tokens(self._rules, api)
+
+
+class OwnGrpc(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    """For inference."""
+
+
+def own_grpc() -> OwnGrpc | None:
+    """None if it is off, needs TLS, or may be answered by another server."""
+    is_unfit = (server_switch(flag, default=False) for flag in _UNFIT_FLAGS)
+    if any(is_unfit) or not server_switch("--allow-grpc", default=True):
+        return None
+    host, port = _host("--grpc-address"), server_option("--grpc-port") or 8001
+    tokens = _tokens(server_options("--grpc-restricted-protocol"), "inference")
+    headers = {GRPC_PREFIX + header: token for header, token in tokens.items()}
+    return OwnGrpc(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", headers)
+
+
+def _host(flag: str) -> str:
+    host = (server_option(flag) or "0.0.0.0").strip("[]")
+    return _ANY_ADDRESS.get(host, host)
+
+
+def _tokens(rules: list[str], api: str) -> dict[str, str]:
+    """What one of Triton's restricted APIs needs, by header."""
+    parts = (rule.partition(":") for rule in rules)
+    tokens = (token.partition("=") for apis, _, token in parts if api in apis.split(","))
+    return {header: value for header, _, value in tokens}

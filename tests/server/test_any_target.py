@@ -168,6 +168,17 @@ def test_a_stream_is_passed_on_as_it_comes(near):
         streamed(near, "chat", 1, models="left,right")
 
 
+def test_many_streams_at_once_all_end_and_a_cancel_reaches_the_model(near):
+    set_routes(near, "chat", r="{model: right}")
+    with ThreadPoolExecutor(6) as pool:
+        streams = list(pool.map(lambda _: streamed(near, "chat", 3, models="r"), range(300)))
+    assert streams == [[("right", 0), ("right", 1), ("right", 2)]] * 300
+    with making(near, "right", "hang", "1"):
+        with streaming(near, "chat", 3, models="r") as responses:
+            next(responses)
+        wait_for(near.routes.with_name("right.cancelled").exists)
+
+
 @pytest.mark.parametrize("fault", ["fail", "hang"])
 def test_a_fallback_acts_before_a_streams_first_response_and_never_after(near, fault):
     set_routes(near, "chat", r="{fallback: [{model: left, timeout_ms: 1000}, {model: right}]}")
