@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from benchmarks import gpu, ocr, padding, rollouts, routing, scale, soak, tenants
+from benchmarks import gpu, ocr, padding, rollouts, routing, scale, scripts, soak, tenants
 from benchmarks.router_soak.command import router_soak
 from router_bls.protocol.errors import RouterError, SetupError
 
@@ -20,6 +20,7 @@ app.command()(rollouts.rollouts)
 app.command()(routing.routing)
 app.command()(scale.scale)
 app.command()(tenants.tenants)
+app.command()(scripts.scripts)
 app.command()(gpu.gpu)
 app.command()(soak.soak)
 app.command()(router_soak)

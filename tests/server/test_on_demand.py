@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client
 from tests.support import servers, toys
+from tests.support.browser import browser_tab, expect
 from tests.support.console import at, console
 from tests.support.servers import wait_for
 
@@ -185,12 +185,13 @@ def test_a_model_that_is_unloaded_by_hand_or_dies_comes_back(server):
     assert toys.who(server, models="t_a") == ["t_a:1"]
 
 
-def test_health_check_and_the_console_know_that_they_need_not_be_loaded(server, tab):
+def test_health_check_and_the_console_know_that_they_need_not_be_loaded(server):
     assert "router, talk answered" in servers.run("health", "--url", server.url).stdout
     checked = servers.run("routes", "check", server.routes, "--url", server.url)
     assert (checked.returncode, checked.stderr) == (0, "")
     toys.ask(server, models="t_a")
-    with console(*at(server), "--model-repository", server.routes.parent, "--router=router") as url:
+    where = *at(server), "--model-repository", server.routes.parent, "--router=router"
+    with console(*where) as url, browser_tab() as tab:
         tab.goto(url)
         expect(tab.locator("#room")).to_contain_text("loaded, in")
         expect(tab.locator("#loads tr", has_text="t_*").locator("td")).to_have_count(6)

@@ -14,6 +14,7 @@ from router_bls.protocol.report import REPORT
 from router_bls.routes.file.configs import Configs, Named, answering, divides_rows, layers, written
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.outputs import numbered, prefixed
+from router_bls.routes.patterns import STAR
 from router_bls.routes.route import Route
 from router_bls.routes.table import Table
 
@@ -55,7 +56,7 @@ def wanted_prefixes(table: Table, configs: Configs) -> Prefixes:
     declared = prefixes_in(configs.declared, configs.declared)
     if configs.router_streams or not (declared or _gives_several(table)):
         return {}
-    entries = {name: table.routes[name] for name in table.entries}
+    entries = {name: table.routes[name] for name in _named(table)}
     apart = {
         name
         for name, route in entries.items()
@@ -66,7 +67,7 @@ def wanted_prefixes(table: Table, configs: Configs) -> Prefixes:
     wanted: Prefixes = defaultdict(list)
     needless = _served_apart(table, declared) - declared
     for model in answering(written(table)):
-        if not (model.url or model.model in needless):
+        if not (model.url or STAR in model.model or model.model in needless):
             wanted[model.model].append(model)
     for name, route in entries.items():
         if name in wanted or name in declared:  # an answer that is alone takes its route's name
@@ -92,7 +93,7 @@ def unserved(table: Table, configs: Configs) -> list[str]:
         )
 
     declared = prefixes_in(configs.declared, configs.declared)
-    own = {name: own_prefixes(name, table.routes[name]) for name in table.entries}
+    own = {name: own_prefixes(name, table.routes[name]) for name in _named(table)}
     apart = {name for name, prefixes in own.items() if declared & prefixes.keys()}
     ambiguous = _ambiguous(table, apart)
 
@@ -101,14 +102,19 @@ def unserved(table: Table, configs: Configs) -> list[str]:
             return are_declared(own[name])
         return all(are_declared({model.model: [model]}) for model in _serving(table.routes[name]))
 
-    return [name for name in table.entries if not is_served(name)]
+    return [name for name in _named(table) if not is_served(name)]
+
+
+def _named(table: Table) -> list[str]:
+    """A pattern has no prefixes, since its matches come and go."""
+    return [name for name in table.entries if STAR not in name]
 
 
 def _served_apart(table: Table, declared: set[str]) -> set[str]:
     """The models that answer only in routes which already have prefixes of their own."""
     apart: set[str] = set()
     others: set[str] = set()
-    for name in table.entries:
+    for name in _named(table):
         has_own = declared.issuperset(own_prefixes(name, table.routes[name]))
         (apart if has_own else others).update(m.model for m in _serving(table.routes[name]))
     return apart - others
@@ -116,7 +122,7 @@ def _served_apart(table: Table, declared: set[str]) -> set[str]:
 
 def _ambiguous(table: Table, apart: Collection[str]) -> set[str]:
     """The routes that cannot count on their models' names, when those `apart` have their own."""
-    entries = {name: table.routes[name] for name in table.entries}
+    entries = {name: table.routes[name] for name in _named(table)}
     mixed = {name for name, route in entries.items() if _mixes_versions(route) or _is_far(route)}
     plain = {name: _serving(entries[name]) for name in entries.keys() - mixed - set(apart)}
     claims: Prefixes = defaultdict(list)
@@ -134,7 +140,7 @@ def _ambiguous(table: Table, apart: Collection[str]) -> set[str]:
 
 
 def _gives_several(table: Table) -> bool:
-    return len(table.public) > 1 or any(table.routes[name].width > 1 for name in table.entries)
+    return len(table.public) > 1 or any(table.routes[name].width > 1 for name in _named(table))
 
 
 def _mixes_versions(route: Route) -> bool:

@@ -1,0 +1,119 @@
+"""Who is loaded and who leaves, and what `serve` leaves out."""
+
+import math
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from router_bls.launcher.demand import on_demand
+from router_bls.launcher.settings import Ports, Settings
+from router_bls.routes.demand.ledger import PRESENT, Ledger, Room, Slot
+from router_bls.triton.repository import Repository
+from tests.support import toys
+
+NOW = 1000
+
+
+@dataclass
+class Uses:
+    used: dict = field(default_factory=dict)
+    called: set = field(default_factory=set)
+    kept: set = field(default_factory=set)
+
+    def last_used(self, model):
+        return self.used.get(model, 0)
+
+    def is_called(self, model):
+        return model in self.called
+
+    def is_kept(self, model):
+        return model in self.kept
+
+
+def slot(model, state="loaded", ago=100, size=1, **more):
+    return Slot(model, model, size, state, NOW - ago, loaded_at=NOW - ago, **more)
+
+
+def ledger_of(*slots):
+    return Ledger({each.model: each for each in slots})
+
+
+def leaving(ledger, count, uses):
+    return [each.model for each, _ in ledger.to_evict(Room(count, math.inf), uses, NOW)]
+
+
+def test_the_one_that_has_been_idle_longest_leaves():
+    ledger = ledger_of(slot("a"), slot("b"), slot("c"), slot("new", "waiting", 0))
+    assert leaving(ledger, 3, Uses({"a": 990, "b": 950, "c": 900}, called={"c"})) == ["b"]
+    assert leaving(ledger, 4, Uses()) == []
+
+
+@pytest.mark.parametrize(
+    ("loaded_ago", "waited", "expected"), [(13, 2, ["a"]), (11, 2, []), (13, 0.5, [])]
+)
+def test_a_busy_model_leaves_after_its_turn_for_one_that_has_waited(loaded_ago, waited, expected):
+    ledger = ledger_of(slot("a", ago=loaded_ago, load_seconds=3), slot("new", "waiting", waited))
+    assert leaving(ledger, 1, Uses({"a": NOW - 1})) == expected
+
+
+@pytest.mark.parametrize(("closing_for", "expected"), [(1, ["slow"]), (9, ["b"])])
+def test_a_model_whose_calls_do_not_end_is_passed_over(closing_for, expected):
+    ledger = ledger_of(slot("slow", "closing", closing_for), slot("b"), slot("new", "waiting", 9))
+    assert leaving(ledger, 2, Uses(called={"slow"})) == expected
+
+
+def test_small_models_do_not_overtake_a_large_one():
+    ledger = ledger_of(
+        slot("a", size=5), slot("large", "waiting", 2, 8), slot("small", "waiting", 1)
+    )
+    assert ledger.to_load(Room(9, 10)) == []
+    assert [each.model for each in ledger.to_load(Room(9, 14))] == ["large", "small"]
+    assert len(ledger.to_load(Room(9, 14, is_budgeted=True))) == 1  # since none has been measured
+
+
+def test_retries_slow_down():
+    pauses = [slot("a", "failed", 0, failures=n).retry_at - NOW for n in (1, 2, 3, 6, 9999)]
+    assert pauses == [2, 4, 8, 60, 60]
+
+
+SLOTS = st.lists(
+    st.tuples(st.sampled_from([*PRESENT, "waiting"]), st.integers(0, 20), st.integers(1, 5))
+).map(lambda each: [slot(str(number), *rest) for number, rest in enumerate(each)])
+NAMES = st.sets(st.integers(0, 9).map(str))
+
+
+@given(SLOTS, st.integers(1, 8), st.integers(5, 20), NAMES, NAMES)
+def test_loads_fit_and_only_what_may_leave_is_chosen(slots, count, size, called, kept):
+    ledger, room = ledger_of(*slots), Room(count, size)
+    if starting := ledger.to_load(room):
+        assert room.holds([*ledger.having(*PRESENT), *starting])
+        assert starting == ledger.having("waiting")[: len(starting)]
+    chosen = [each for each, _ in ledger.to_evict(room, Uses({}, called, kept), NOW)]
+    assert len({each.model for each in chosen}) == len(chosen)
+    assert all(each.state in ("loaded", "closing") and each.model not in kept for each in chosen)
+    if room.holds(slots):
+        assert not chosen
+
+
+def ensemble(folder, name, *steps):
+    (folder / name).mkdir()
+    written = "".join(f'step {{ model_name: "{step}" }}' for step in steps)
+    (folder / name / "config.pbtxt").write_text(f"ensemble_scheduling {{ {written} }}")
+
+
+def test_serve_leaves_out_only_what_nothing_else_counts_on(tmp_path):
+    for name in ("t_a", "t_named", "t_step", "own", "shared", "other"):
+        toys.add_toy(tmp_path, name)
+    ensemble(tmp_path, "t_piped", "own", "shared")
+    ensemble(tmp_path, "front", "router", "shared", "t_step")
+    routes = {"t_*": "{model: t_*, load: on_demand}", "named": "{model: t_named}"}
+    toys.add_router(tmp_path, "router", toys.routes(**routes))
+    assert on_demand(Repository(tmp_path), None) == {"t_a", "t_piped", "own"}
+
+    flags = Settings(Repository(tmp_path), Ports(1, 2, 3), tmp_path).flags()
+    assert {"--load-model=other", "--strict-readiness=false"} <= set(flags)
+    flags = Settings(Repository(tmp_path), Ports(1, 2, 3), tmp_path, preloads=True).flags()
+    assert "--load-model=*" in flags
+    assert "--strict-readiness=false" not in flags
