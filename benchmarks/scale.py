@@ -10,6 +10,7 @@ from typing import Annotated
 
 import psutil
 import typer
+import yaml
 from rich.progress import track
 
 from benchmarks.measure import memory_samples, ocr_server, print_table, spread
@@ -86,7 +87,8 @@ def _reader(client: Client, data: bytes) -> Callable[[int], object]:
 
 def _routes(count: int) -> str:
     shipped = Repository.bundled().routes_file("ocr_router").read_text()
-    more = (f"  r{n}: {{cascade: [ocr_fast, ocr_zh], below: 0.9}}\n" for n in range(5, count))
+    numbers = range(len(yaml.safe_load(shipped)["routes"]) + 1, count)
+    more = (f"  r{n}: {{cascade: [ocr_fast, ocr_zh], below: 0.9}}\n" for n in numbers)
     return f"{shipped}{''.join(more)}  last_of_{count}: {{model: ocr_fast}}\n"
 
 

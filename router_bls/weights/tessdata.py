@@ -21,15 +21,15 @@ class Tessdata(NamedTuple):
     """Languages that are installed."""
 
     folder: Path
-    languages: str
-    """As Tesseract takes them: `kor`, or `kor+eng` for two that read together."""
+    languages: list[str]
+    """The first reads a line, and the others mend the words that it is unsure of."""
 
 
 def find_tessdata(choices: Sequence[str], weights_folder: Path) -> Tessdata | None:
     """The first choice that has all of its data in one folder. The weights folder comes first."""
     for folder in (weights_folder / "tessdata", *_system_folders()):
-        for languages in choices:
-            if all((folder / f"{name}.traineddata").is_file() for name in languages.split("+")):
+        for languages in (choice.split("+") for choice in choices):
+            if all((folder / f"{name}.traineddata").is_file() for name in languages):
                 return Tessdata(folder, languages)
     return None
 

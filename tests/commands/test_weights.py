@@ -188,3 +188,17 @@ def test_an_install_without_the_hubs_client_is_told_what_to_add(hub):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     [message] = done.stderr.splitlines()
     assert "pip install huggingface-hub" in message
+
+
+def test_weights_that_tesseract_can_stand_in_for_are_fetched_and_may_fail(hub, models):
+    for model, name in (
+        ("a", NAME),
+        ("b", "th_PP-OCRv5_mobile_rec_onnx"),
+    ):  # the hub lacks the second
+        (version := models.folder / model / "1").mkdir(parents=True)
+        (version / MANIFEST).write_text(f"weights: {name}\ntesseract: eng")
+    options = "--model-repository", models.folder, "--weights", models.weights
+    command = [sys.executable, "-c", REPINNED, "weights", "pull", *options]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert [folder.name for folder in models.weights.iterdir()] == [NAME]
+    assert "Cannot fetch PaddlePaddle/th_PP-OCRv5" in done.stderr

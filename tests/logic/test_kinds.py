@@ -143,6 +143,17 @@ def test_a_cascade_on_logits(models, logits, expected):
         models.who(table_of(r=cascade), *logits)
 
 
+def test_a_switch_keeps_what_its_picker_said_of_each_row():
+    models = Models(max_rows=2)
+    models.spoiled["picker"] = lambda out: {"BY": out["Y"] > 4, "Y": out["Y"] * 10}
+    subject, both = {"model": "picker", "output": "BY"}, {"all": [A, B]}
+    table = table_of(r={"switch": subject, "keep": "Y", "cases": {"true": both}, "else": A})
+    answers, report = asyncio.run(models.ask(table, 1, 9, 2, 8, 7))
+    kept = [[a.output("Y").item(at) for a, at in row] for row in answers.by_row().values()]
+    assert kept == [[10], [90, 90], [20], [80, 80], [70, 70]]
+    assert all(call.get("picker", False) == (call["model"] == "picker") for call in report["calls"])
+
+
 def test_a_model_chooses_each_rows_way():
     models = Models(max_rows=2)
     models.spoiled["picker"] = lambda out: {

@@ -117,6 +117,7 @@ def split(one, other):
         ("{cascade: [ @scores , @a ], below: 1, confidence: OK, softmax: true}", "holds no logits"),
         (picked(output="WAI"), "r/switch: for model 'picker', unknown output 'WAI'"),
         (picked(output="MANY", cases="up_to: {1: @a }"), "an output that holds one value a row"),
+        (picked(cases="keep: M, cases: {x: @a }"), "r/keep: for model 'picker', unknown output"),
         (picked(output="N"), "'N' is INT32 [-1, 1], so it is never 'x'"),
         (picked("recaller"), "'recaller' keeps sessions, and a switch asks it outside any"),
         (picked("bare, rename: {A: B}", otherwise="@longer"), "and 'longer' as FP32 [-1, 3]"),

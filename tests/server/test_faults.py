@@ -18,7 +18,7 @@ from tritonclient.utils import InferenceServerException
 from router_bls.client import AsyncClient, BadInput, Client, Unavailable
 from tests.support import servers, toys
 from tests.support.files import document
-from tests.support.pages import numbered, page
+from tests.support.pages import OTHER_RECOGNISERS, numbered, page
 from tests.support.paths import REPOSITORY
 from tests.support.servers import run, wait_for
 
@@ -30,7 +30,7 @@ LINE = page("One line")
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("faults")
-    unused = shutil.ignore_patterns("ocr_zh", "ocr_fast")
+    unused = shutil.ignore_patterns("ocr_zh", "ocr_fast", "ocr_script", *OTHER_RECOGNISERS)
     repository = Path(shutil.copytree(REPOSITORY, scratch / "models", ignore=unused))
     toys.add_gated(repository, "gated")
     routes = "default: en\n" + toys.routes(en="{model: ocr_en}", gated="{model: gated}")

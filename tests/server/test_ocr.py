@@ -103,7 +103,7 @@ def test_a_corrupt_file_fails_alone(ocr_server, over):
     [
         (
             {"models": "ocr_zn"},
-            "'ocr_zn'; the nearest is 'ocr_zh' (valid: auto, ocr_en, ocr_fast, ",
+            "'ocr_zn'; the nearest is 'ocr_zh', then ",
         ),
         ({"models": 'ocr_en,中"\n文'}, "unknown name '中\"\\n文'"),
         ({"models": " , "}, "one or more names"),

@@ -16,7 +16,7 @@ from router_bls.protocol.context import Context
 from tests.support import servers, toys
 from tests.support.console import at, console, status_of
 from tests.support.files import document
-from tests.support.pages import CHINESE, numbered, page
+from tests.support.pages import CHINESE, OTHER_RECOGNISERS, numbered, page
 from tests.support.paths import REPOSITORY, SAMPLE
 from tests.support.servers import run
 
@@ -48,7 +48,7 @@ LINE = page("One line")
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("changes")
-    unused = shutil.ignore_patterns("ocr_en", "ocr_fast")
+    unused = shutil.ignore_patterns("ocr_en", "ocr_fast", "ocr_script", *OTHER_RECOGNISERS)
     repository = Path(shutil.copytree(REPOSITORY, scratch / "my models", ignore=unused))
     second = shutil.copytree(repository / "ocr_zh" / "1", repository / "ocr_zh" / "2")
     (second / "weights.yaml").write_text("weights: PP-OCRv4_mobile_rec_onnx\n")

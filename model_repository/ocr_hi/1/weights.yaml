@@ -1,2 +1,2 @@
 weights: devanagari_PP-OCRv5_mobile_rec_onnx
-tesseract: [Devanagari, hin+eng, hin]
+tesseract: [Devanagari+eng, Devanagari, hin+eng, hin]
