@@ -1,0 +1,1 @@
+"""The programs that make the networks which the project ships."""
