@@ -12,7 +12,9 @@ _HEIGHT = 40
 
 def junk(rng: random.Random) -> Array:
     """The ink of a signature, a bar code, a piece of a drawing or a texture."""
-    ink = np.zeros((_HEIGHT, round(_HEIGHT * rng.choice((1, 2, 6)) * rng.uniform(0.6, 2))), np.uint8)
+    ink = np.zeros(
+        (_HEIGHT, round(_HEIGHT * rng.choice((1, 2, 6)) * rng.uniform(0.6, 2))), np.uint8
+    )
     rng.choice((_scribble, _scribble, _bars, _shapes, _texture))(ink, rng)
     return ink
 

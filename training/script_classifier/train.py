@@ -41,7 +41,9 @@ def train(lines: Lines, steps: int, seed: int) -> Network:
         schedule.step()
         losses.append(line_loss.item())
         if step % _REPORT_EVERY == 0:
-            print(f"step {step} of {steps}: loss {np.mean(losses[-_REPORT_EVERY:]):.3f}", flush=True)
+            print(
+                f"step {step} of {steps}: loss {np.mean(losses[-_REPORT_EVERY:]):.3f}", flush=True
+            )
     # A batch has one width, so the last few would leave their own statistics in the norms.
     settling = (pixels for pixels, _, _ in itertools.islice(batches, _SETTLING_BATCHES))
     torch.optim.swa_utils.update_bn(settling, network)
