@@ -1,4 +1,7 @@
-"""Which way a page's text runs, from its boxes and from how well they read."""
+"""Which way a page's text runs, from its boxes and from how well they read.
+
+A detected box starts at the top left of its text as that is read, whichever way up it stands.
+"""
 
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ Array = NDArray[Any]
 
 # Pages score over 0.9 the right way up, and under 0.7 upside down.
 _SURE, _PASSABLE, _CLEARLY_BETTER = 0.85, 0.75, 0.15
-_SAME = 0.02
+_SAME, _BETTER_LINE = 0.02, 0.05
 _LONG = 2  # times as long as it is thick, for a box to show a direction
 
 
@@ -20,16 +23,16 @@ class Legibility(NamedTuple):
 
     sureness: float
     """The mean confidence of its lines, by length."""
-    runs_down: bool
-    is_ideographic: bool
+    quarter_turns: int
+    """Anticlockwise, by which most of its lines were turned to be read."""
 
     @classmethod
-    def of(cls, boxes: Array, confidences: Array, text: str) -> "Legibility":
+    def of(cls, boxes: Array, confidences: Array) -> "Legibility":
         """A confidence is NaN for a line that no model could try, which tells nothing."""
         tried = ~np.isnan(confidences)
         lengths = np.maximum(*sides(boxes[tried]))
         sureness = float(np.average(confidences[tried], weights=lengths)) if lengths.any() else 1.0
-        return cls(sureness, runs_down(boxes), is_ideographic(text))
+        return cls(sureness, main_turns(boxes))
 
     @property
     def is_doubtful(self) -> bool:
@@ -41,15 +44,11 @@ class Legibility(NamedTuple):
         """Whether it reads better than a page does upside down."""
         return self.sureness > _PASSABLE
 
-    def quarter_turns(self, flipped_sureness: float) -> int:
-        """Anticlockwise, for a second pass. Zero: there is no call for one."""
-        if flipped_sureness > max(_PASSABLE, self.sureness + _CLEARLY_BETTER):
-            return 3 if self.runs_down else 2
-        # Ideographs may well run down an upright page, and read as well so. Letters do neither.
-        return int(self.runs_down and not self.is_ideographic and self.is_passable)
+    def is_upside_down(self, flipped_sureness: float) -> bool:
+        return flipped_sureness > max(_PASSABLE, self.sureness + _CLEARLY_BETTER)
 
-    def yields_to(self, turned: "Legibility") -> bool:
-        return not turned.runs_down and turned.sureness > self.sureness - _SAME
+    def yields_to(self, second: "Legibility") -> bool:
+        return second.sureness > self.sureness - _SAME
 
 
 def sides(boxes: Array) -> tuple[Array, Array]:
@@ -57,7 +56,36 @@ def sides(boxes: Array) -> tuple[Array, Array]:
     return across, down
 
 
+def better_ways(boxes: Array, confidences: Array) -> Array:
+    """The rows to keep. A line that could be either way up was read twice, the likelier first."""
+    is_second = np.append(False, (boxes[1:] == np.roll(boxes[:-1], 2, axis=1)).all(axis=(1, 2)))
+    keep = np.ones(len(boxes), bool)
+    for row in np.flatnonzero(is_second):
+        wins = confidences[row] > max(_SURE, confidences[row - 1] + _BETTER_LINE)
+        keep[row - 1 if wins and not np.isnan(confidences[row - 1]) else row] = False
+    return np.flatnonzero(keep)
+
+
+def main_turns(boxes: Array) -> int:
+    """The anticlockwise quarter turns that bring most of the text upright."""
+    return int(np.bincount(_turns(boxes), sides(boxes)[0], minlength=4).argmax())
+
+
+def turned(boxes: Array, quarter_turns: int) -> Array:
+    """Anticlockwise about the origin, which is all that their order needs."""
+    for _ in range(quarter_turns):
+        boxes = boxes[..., ::-1] * [1, -1]
+    return boxes
+
+
+def viewed(boxes: Array) -> Array:
+    """The same boxes, each starting at the top left as a viewer sees it."""
+    corners = (np.arange(4) - _turns(boxes)[:, np.newaxis]) % 4
+    return np.take_along_axis(boxes, corners[..., np.newaxis], axis=1)
+
+
 def runs_down(boxes: Array) -> bool:
+    """Of boxes as they are viewed."""
     across, down = sides(boxes)
     return bool(down[down >= _LONG * across].sum() > 2 * across[across >= _LONG * down].sum())
 
@@ -71,10 +99,15 @@ def runs_leftwards(text: str) -> bool:
     return kinds.count("R") + kinds.count("AL") > kinds.count("L")
 
 
-def turned_back(boxes: Array, size: Sequence[int], quarter_turns: int) -> tuple[Array, list[int]]:
-    """Boxes on a page that was turned anticlockwise, and its size, as they were before."""
+def turned_back(points: Array, size: Sequence[int], quarter_turns: int) -> tuple[Array, list[int]]:
+    """Points on a page that was turned anticlockwise, and its size, as they were before."""
     width, height = size
     for _ in range(quarter_turns):
-        boxes = np.roll(np.stack([height - boxes[..., 1], boxes[..., 0]], axis=2), 1, axis=1)
+        points = np.stack([height - points[..., 1], points[..., 0]], axis=-1)
         width, height = height, width
-    return boxes, [width, height]
+    return points, [width, height]
+
+
+def _turns(boxes: Array) -> Array:
+    along = boxes[:, 1] - boxes[:, 0]
+    return np.rint(np.arctan2(along[:, 1], along[:, 0]) / (np.pi / 2)).astype(int) % 4

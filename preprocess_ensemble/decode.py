@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -10,6 +9,7 @@ from preprocess_ensemble import pdf
 from preprocess_ensemble.arrays import Array
 from preprocess_ensemble.colour import to_rgb
 from preprocess_ensemble.files import Bounds, File, UnreadableImage, explained
+from preprocess_ensemble.jpeg import with_its_end
 
 _USUAL_BOUNDS = Bounds()
 
@@ -23,27 +23,37 @@ class Page(NamedTuple):
 
     def pixels(self, quarter_turns: int = 0) -> Array:
         """BGR, turned anticlockwise."""
-        return cv2.cvtColor(np.rot90(np.asarray(self.image), quarter_turns), cv2.COLOR_RGB2BGR)
+        image = self.image.rotate(90 * quarter_turns, expand=True) if quarter_turns else self.image
+        shape = image.height, image.width, 3
+        return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(shape)
 
 
-def open_page(data: bytes, number: int | None = None, bounds: Bounds = _USUAL_BOUNDS) -> Page:
+def open_page(
+    data: bytes, number: int | None = None, bounds: Bounds = _USUAL_BOUNDS, password: str = ""
+) -> Page:
     """Pages count from 1. With no number, the file must have just one."""
     file = File.of(data, bounds)
-    pages = pdf.count_pages(file, bounds) if file.is_pdf else len(file.frames)
+    pages = pdf.count_pages(file, bounds, password) if file.is_pdf else len(file.frames)
     if number is None and pages > 1:
         raise UnreadableImage(f"the file has {pages} pages, and this takes one at a time")
     if number is not None and not 1 <= number <= pages:
         raise UnreadableImage(f"there is no page {number}, since the file has {pages}")
     index = (number or 1) - 1
-    if file.is_pdf:
-        image, dpi = pdf.render(file, index, bounds)
-        return Page(image, pages, dpi)
+    if not file.is_pdf:
+        return Page(frame(file, index), pages, 0)
+    with pdf.page_of(file, index, bounds, password) as page:
+        return Page(page.render(), pages, page.dpi)
+
+
+def frame(file: File, index: int) -> Image.Image:
+    """One page of an image, in RGB. This uses up `file.image`."""
+    assert file.image is not None
     with explained():
-        image = file.open()
+        image = with_its_end(file.image, file.data)
         image.seek(file.frames[index])
         ImageOps.exif_transpose(image, in_place=True)
         image.load()
-        return Page(to_rgb(image), pages, 0)
+        return to_rgb(image)
 
 
 def decode(data: bytes) -> Array:

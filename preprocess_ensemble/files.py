@@ -7,15 +7,16 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 import pillow_heif
 from PIL import Image, UnidentifiedImageError
 
-FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "HEIF")
+FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
 PDF_PIXELS = 16_000_000  # a larger page is rendered more coarsely
 
+_USUAL_NAMES = {"HEIF": "HEIC", "JPEG2000": "JPEG 2000", "PPM": "PNM"}
 _DATA_URL = re.compile(rb"^\s*data:[^,]{0,200},", re.IGNORECASE)
 _SUBFILE_TYPE, _TILE_WIDTH, _TILE_LENGTH = 254, 322, 323  # TIFF tags
 _THUMBNAIL_OR_MASK = 0b101
@@ -54,6 +55,8 @@ class File:
     """Which of an image's frames are pages. A PDF's are counted only when it is opened."""
     pixels: int
     """The most that a page can come to."""
+    image: Image.Image | None = field(default=None, compare=False)
+    """Not yet decoded. It remembers where each frame starts, so a TIFF is walked only once."""
 
     @classmethod
     def of(cls, data: bytes, bounds: Bounds) -> "File":
@@ -62,11 +65,8 @@ class File:
         with explained():
             if file := _identified(data, bounds) or _identified(_from_base64(data), bounds):
                 return file
-        known = ", ".join(FORMATS).replace("HEIF", "HEIC")
+        known = ", ".join(_USUAL_NAMES.get(name, name) for name in FORMATS)
         raise UnreadableImage(f"the file is not an image in a known format ({known}), nor a PDF")
-
-    def open(self) -> Image.Image:
-        return Image.open(io.BytesIO(self.data), formats=FORMATS)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def _identified(data: bytes, bounds: Bounds) -> File | None:
     for frame in _pages(image, bounds):
         bounds.check_pixels(*image.size)
         sizes[frame] = image.width * image.height
-    return File(data, False, tuple(sizes), max(sizes.values()))
+    return File(data, False, tuple(sizes), max(sizes.values()), image)
 
 
 def _pages(image: Image.Image, bounds: Bounds) -> Iterator[int]:

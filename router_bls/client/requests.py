@@ -45,6 +45,16 @@ class Options(RouteOptions, total=False):
     """Whether each line lists every model's reading."""
     cache: bool | None
     """With False, the page is prepared afresh, whatever the server's cache holds."""
+    pages: str | int | None
+    """Which pages to read, as in `"3-5,9"`. By default, all."""
+    words: bool | None
+    """Whether each line lists its words, with their boxes."""
+    text_layer: bool | None
+    """Whether to take a PDF's own text where that is sound, and read only the rest."""
+    password: str | None
+    """For a PDF that is locked."""
+    skip_failed_pages: bool | None
+    """Whether to return the good pages when others fail, and list those in `failed_pages`."""
 
 
 def infer_inputs(tensors: Tensors) -> list[Any]:

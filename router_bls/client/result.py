@@ -1,10 +1,11 @@
 """What the client's calls return."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import BaseModel
 
-from router_bls.protocol.report import Routing
+from router_bls.protocol.report import FailedPage, Routing
 from router_bls.protocol.tensors import Array, Tensors
 
 
@@ -34,6 +35,15 @@ class Reading(BaseModel, frozen=True):
     """The version that the route pins, or `latest`."""
 
 
+class Word(BaseModel, frozen=True):
+    """What stands between two spaces, or one Chinese or Japanese character."""
+
+    text: str
+    """As it stands in the line's text."""
+    box: list[tuple[int, int]]
+    """As for a line, but hugging the ink."""
+
+
 class Line(Reading, frozen=True):
     """A line of a page, with the reading that won."""
 
@@ -43,6 +53,10 @@ class Line(Reading, frozen=True):
     """Every model's reading, if the request asked for `candidates`."""
     script: str | None = None
     """The script of its text, such as `latin` or `korean`. A line with no letters has none."""
+    words: list[Word] = []
+    """In the text's order, if the request asked for `words` and the recogniser gives them."""
+    source: Literal["ocr", "text_layer"] = "ocr"
+    """Whether it was read from pixels, or is a PDF's own text."""
 
 
 class Unread(BaseModel, frozen=True):
@@ -53,15 +67,19 @@ class Unread(BaseModel, frozen=True):
     script: str | None = None
     """The script that it seems to be in, if the route asked the classifier."""
     needs: str | None = None
-    """What to install on the server, if it has no recogniser for that script.
+    """What to install on the server, if it lacks a recogniser or a font for that script.
 
     Otherwise the line was tried, and gave no text or less than `min_confidence`.
     """
+    font: str | None = None
+    """The font that a PDF names and does not hold, if that is why the line could not be drawn."""
 
 
 class Page(BaseModel, frozen=True):
     """One page of a file."""
 
+    number: int = 1
+    """Its place in the file, counted from 1."""
     width: int
     """In pixels."""
     height: int
@@ -85,3 +103,5 @@ class Result(BaseModel, frozen=True):
     """In the file's order."""
     routing: Routing
     """Who was asked, and how each call went."""
+    failed_pages: list[FailedPage] = []
+    """Those that are not in `pages`, if the request asked to `skip_failed_pages`."""

@@ -1,148 +1,102 @@
-"""How a file is read: a few pages at a time, and each the right way up.
+"""How a file is read: a few pages at a time, each taken out as a file of its own.
 
 One pass over a page is the ensemble `ocr_page`, which has three stages:
 
-1. `ocr_preprocess` decodes the page, detects its lines and crops each (`preprocess_ensemble`);
+1. `ocr_preprocess` decodes the page, finds its lines and which way each runs, and crops them
+   (`preprocess_ensemble`);
 2. `ocr_router` gives the crops to the chosen recognisers (`ocr.networks`), and by default asks
    `ocr_script` which of them each line needs;
 3. `ocr_postprocess` picks one reading of each line and puts the lines in order
    (`postprocess_ensemble`).
 
-If a page read badly, a few of its lines are tried upside down. If those read well, or the lines run
-down the page, it is turned and has a second pass.
+`ocr.passes` makes sure that the page was read the right way up, and `ocr.own_text` adds what a PDF
+holds as text.
 """
 
 import asyncio
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import numpy as np
-
-from postprocess_ensemble.direction import Legibility
-from preprocess_ensemble.files import File
-from router_bls.ocr.pipeline import Pipeline
-from router_bls.ocr.records import PageChoice, Reading, legibility_of
+from router_bls.ocr import own_text
+from router_bls.ocr.options import FileOptions
+from router_bls.ocr.passes import Passes
+from router_bls.ocr.records import Reading
+from router_bls.ocr.source import Source
 from router_bls.protocol.errors import RouterError
-from router_bls.protocol.packing import unpack
-from router_bls.protocol.report import Call, Routing
-from router_bls.protocol.request import Request
-from router_bls.protocol.tensors import Array, bytes_tensor
-from router_bls.routes.plan import Plan
+from router_bls.protocol.report import FailedPage, Routing
 
 _PAGES_AT_ONCE = 3  # enough to keep the stages busy
-_LARGE_FILE = 16_000_000  # each page in flight holds copies of the file
-_BYTES_A_PIXEL = 3
 
-
-class _Pass(NamedTuple):
-    reading: Reading
-    legibility: Legibility
-    doubtful_lines: Array
-    of_pages: int
+Outcomes = dict[int, Reading | RouterError]
 
 
 @dataclass(frozen=True)
 class Document:
-    """One request's file, read a few pages at a time."""
+    """One request's file."""
 
-    file: File
-    request: Request
-    plan: Plan
-    pipeline: Pipeline
+    source: Source
+    options: FileOptions
+    passes: Passes
 
     async def read(self) -> Reading:
         """A failure, or a cancel, stops the pages that have not been sent."""
-        first = await self._page(1)  # which tells how many there are
-        readings = {1: first.reading}
-        numbers = iter(range(2, first.of_pages + 1))
-        at_once = 1 if len(self.file.data) > _LARGE_FILE else _PAGES_AT_ONCE
-        count = min(first.of_pages - 1, at_once)
-        readers = [asyncio.create_task(self._pages(numbers, readings)) for _ in range(count)]
+        count = await self.source.count_pages()
+        numbers = self.options.pages.numbers(count)
+        waiting, outcomes = iter(numbers), Outcomes()
+        readers = [
+            asyncio.create_task(self._pages(waiting, outcomes, is_alone=count == 1))
+            for _ in numbers[:_PAGES_AT_ONCE]
+        ]
         try:
             await asyncio.gather(*readers)
         finally:
             for reader in readers:
                 reader.cancel()
-        return _joined([readings[number] for number in sorted(readings)])
+        return _joined(dict(sorted(outcomes.items())))
 
-    async def _pages(self, numbers: Iterator[int], readings: dict[int, Reading]) -> None:
+    async def _pages(self, numbers: Iterator[int], outcomes: Outcomes, *, is_alone: bool) -> None:
         for number in numbers:
             try:
-                readings[number] = (await self._page(number)).reading
+                outcomes[number] = await self._page(number)
             except RouterError as error:
-                raise type(error)(f"page {number}: {error}") from None
+                if is_alone:
+                    raise
+                if not self.options.skip_failed_pages:
+                    raise _on_page(number, error) from None
+                outcomes[number] = error.with_traceback(None)  # which would keep the page
 
-    async def _page(self, number: int) -> _Pass:
-        """An upright page that reads well costs one pass, as if no other way were tried."""
-        best = first = await self._pass(PageChoice(number, 0))
-        flipped_sureness, trial = await self._upside_down(first, number)
-        reports = [first.reading.routing, trial]
-        is_untried = bool(trial.calls) and all(call.status != "ok" for call in trial.calls)
-        if turns := first.legibility.quarter_turns(flipped_sureness):
-            turned = await self._pass(PageChoice(number, turns))
-            reports.append(turned.reading.routing)
-            if first.legibility.yields_to(turned.legibility) and turned.reading.text:
-                best = turned
-        routing, made = best.reading.routing, Routing.joined(reports)
-        partial = routing.partial or is_untried
-        best.reading.routing = routing.model_copy(
-            update={"calls": made.calls, "pickers": made.pickers, "partial": partial}
-        )
-        return best
-
-    async def _pass(self, choice: PageChoice) -> _Pass:
-        inputs = {"IMAGE": bytes_tensor(self.file.data), "PAGE": choice.tensor()}
-        pixels = self.file.pixels + len(self.file.data) / _BYTES_A_PIXEL
-        request = replace(self.request, tensors=inputs)
-        outputs = await self.pipeline.read_page(request, self.plan, pixels)
-        return _Pass(
-            Reading.model_validate_json(outputs["RESULT"].item()),
-            legibility_of(outputs["VERDICT"]),
-            outputs["DOUBTFUL"],
-            outputs["PAGES"].item(),
-        )
-
-    async def _upside_down(self, first: _Pass, page: int) -> tuple[float, Routing]:
-        """How surely the chosen models read its doubtful lines that way, and the report of that."""
-        lines = first.doubtful_lines
-        no_calls = Routing(revision=self.plan.revision, partial=False, calls=[])
-        if not len(lines):
-            return 0, no_calls
-        inputs = {
-            "CROP": bytes_tensor(*(line[::-1, ::-1].tobytes() for line in lines)).reshape(-1, 1),
-            "WIDTH": np.full((len(lines), 1), lines.shape[2], np.int32),
-        }
-        request, started = replace(self.request, tensors=inputs), time.monotonic()
-        try:
-            outputs = await self.pipeline.read_lines(request, self.plan)
-        except RouterError as error:
-            if not first.legibility.is_passable:  # its text may be nonsense
-                raise
-            failed = Call(
-                page=page,
-                route=",".join(self.plan.names),
-                model=self.pipeline.router,
-                version="latest",
-                rows=len(lines),
-                status=error.status,
-                error=str(error),
-                start_ms=round(1000 * (started - request.context.began), 1),
-                ms=round(1000 * (time.monotonic() - started), 1),
-            )
-            return 0, no_calls.model_copy(update={"calls": [failed]})
-        best = [
-            max(answer.output("CONFIDENCE").item(index) for answer, index in answers)
-            for answers in unpack(outputs["ANSWERS"]).by_row().values()
-        ]
-        report = Routing.model_validate_json(outputs["REPORT"].item())
-        return float(np.mean(best)), report.on_page(page)
+    async def _page(self, number: int) -> Reading:
+        async with self.passes.room(self.source.is_drawn):
+            sheet = await self.source.sheet(number, text_layer=self.options.text_layer)
+            reading = await self.passes.read(sheet, number)
+            if own_text.is_belied(sheet, reading.pages[0]):
+                sheet = await self.source.sheet(number, text_layer=False)
+                reading = (await self.passes.read(sheet, number)).after(reading.routing)
+        [page] = reading.pages
+        page.update({"number": number, "dpi": sheet.dpi} if sheet.dpi else {"number": number})
+        if self.options.text_layer:
+            await asyncio.to_thread(own_text.add_own_lines, sheet, page, words=self.options.words)
+            reading.text = "\n".join(line["text"] for line in page["lines"])
+        own_text.add_undrawn(sheet, page)
+        return reading
 
 
-def _joined(readings: Sequence[Reading]) -> Reading:
+def _on_page(number: int, error: RouterError) -> RouterError:
+    return type(error)(f"page {number}: {error}")
+
+
+def _joined(outcomes: Outcomes) -> Reading:
+    readings = [each for each in outcomes.values() if isinstance(each, Reading)]
+    errors = {number: each for number, each in outcomes.items() if isinstance(each, RouterError)}
+    if not readings:
+        raise _on_page(*next(iter(errors.items())))
+    routing = Routing.joined([reading.routing for reading in readings])
     return Reading(
         text="\n\n".join(reading.text for reading in readings if reading.text),
         pages=[page for reading in readings for page in reading.pages],
-        routing=Routing.joined([reading.routing for reading in readings]),
+        routing=routing.model_copy(update={"partial": routing.partial or bool(errors)}),
+        failed_pages=[
+            FailedPage(number=number, status=error.status, error=str(error))
+            for number, error in errors.items()
+        ],
     )

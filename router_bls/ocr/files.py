@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from PIL import Image
 
+from preprocess_ensemble.decode import open_page
 from preprocess_ensemble.files import Bounds, File, UnreadableImage
 from router_bls.protocol.errors import BadInput
 from router_bls.protocol.limits import limits
@@ -31,14 +32,12 @@ def inspect(data: bytes) -> File:
         return File.of(data, within)
 
 
-def open_image(data: bytes, page: int | None = None, *, subject: str = "IMAGE") -> Image.Image:
+def open_image(data: bytes, page: int | None = None, *, subject: str = "IMAGE", password: str = "") -> Image.Image:
     """Decode a file, or its base64, to the RGB image that a viewer would show.
 
     It takes every format that the OCR pipeline does, within the server's limits. Pages count from
     1, and with no `page` the file must have just one. A file that cannot be read raises `BadInput`,
     whose message starts with `subject`.
     """
-    from preprocess_ensemble.decode import open_page  # `ocr` itself needs no OpenCV or PDFium
-
     with bounds(subject) as within:
-        return open_page(data, page, within).image
+        return open_page(data, page, within, password).image

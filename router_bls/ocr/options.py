@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 
 from postprocess_ensemble.fuse import RULES, Rule
+from router_bls.ocr.page_numbers import PageRanges
 from router_bls.protocol.parameters import Parameters
+
+PASSWORD = "password"
+UPRIGHT = "upright"
+"""Sent on a second pass: the page has been turned, and its lines have no say in which way is up."""
 
 _MIN_CONFIDENCE = 0.5
 
@@ -13,6 +18,7 @@ class Options:
     rule: Rule
     min_confidence: float
     candidates: bool
+    words: bool
 
     @classmethod
     def read(cls, parameters: Parameters) -> "Options":
@@ -21,4 +27,24 @@ class Options:
             parameters.choice("fusion", RULES),
             _MIN_CONFIDENCE if floor is None else floor,
             parameters.flag("candidates"),
+            parameters.flag("words"),
+        )
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """Those that `ocr` acts on itself."""
+
+    pages: PageRanges
+    text_layer: bool
+    words: bool
+    skip_failed_pages: bool
+
+    @classmethod
+    def read(cls, parameters: Parameters) -> "FileOptions":
+        return cls(
+            PageRanges.parse(parameters.text("pages")),
+            parameters.flag("text_layer"),
+            parameters.flag("words"),
+            parameters.flag("skip_failed_pages"),
         )

@@ -1,7 +1,9 @@
 """Calls from `ocr` to the models behind it, through the router's own guards."""
 
+import asyncio
 import math
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 from router_bls.protocol.context import Context
 from router_bls.protocol.errors import Busy, Late
@@ -26,11 +28,17 @@ class Pipeline:
     def __init__(self, dispatcher: Dispatcher, page_model: str, router: str) -> None:
         self._dispatcher = dispatcher
         self._capacity = dispatcher.limit.capacity
-        self._page = _target(page_model, "RESULT", "PAGES", "VERDICT", "DOUBTFUL")
+        self._page = _target(page_model, "RESULT", "VERDICT", "DOUBTFUL")
         self._router = _target(router, "ANSWERS", "REPORT")
+        self._drawn: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
         self.router = router
         self.instances = 1
         """The most that any stage or recogniser has."""
+
+    def drawn_pages(self, plan: Plan) -> asyncio.Semaphore:
+        """Room for those in the stages, and as many again. A stuck model holds only its own."""
+        room = asyncio.Semaphore(2 * _PAGES_AN_INSTANCE * self.instances)
+        return self._drawn.setdefault(plan.models, room)
 
     async def read_page(self, request: Request, plan: Plan, pixels: float) -> Tensors:
         """One pass through the three stages. `pixels` says how much memory that takes."""

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from postprocess_ensemble.direction import Legibility
-from router_bls.protocol.report import Routing
+from router_bls.protocol.report import FailedPage, Routing
 from router_bls.protocol.tensors import Array
 
 
@@ -43,13 +43,13 @@ class PageOrigin(NamedTuple):
 
 
 def legibility_tensor(legibility: Legibility) -> Array:
-    """The tensor VERDICT."""
-    return np.array(legibility, np.float32)
+    """The tensor VERDICT, which stored configs declare as three numbers."""
+    return np.array([*legibility, 0], np.float32)
 
 
 def legibility_of(tensor: Array) -> Legibility:
-    sureness, runs_down, is_ideographic = tensor.tolist()
-    return Legibility(sureness, bool(runs_down), bool(is_ideographic))
+    sureness, quarter_turns, _ = tensor.tolist()
+    return Legibility(sureness, int(quarter_turns))
 
 
 class Reading(BaseModel):
@@ -58,6 +58,20 @@ class Reading(BaseModel):
     text: str
     pages: list[dict[str, Any]]
     routing: Routing
+    failed_pages: list[FailedPage] = []
+
+    def after(self, other: Routing) -> "Reading":
+        """With the calls of an earlier try at the page, whose text was not used."""
+        return self._with_calls(Routing.joined([other, self.routing]), self.routing.partial)
+
+    def before(self, other: Routing) -> "Reading":
+        """With the calls of a later check."""
+        made = Routing.joined([self.routing, other])
+        return self._with_calls(made, made.partial)
+
+    def _with_calls(self, made: Routing, partial: bool) -> "Reading":
+        update = {"calls": made.calls, "pickers": made.pickers, "partial": partial}
+        return self.model_copy(update={"routing": self.routing.model_copy(update=update)})
 
     def encoded(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode()

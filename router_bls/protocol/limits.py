@@ -16,6 +16,7 @@ class Limits:
     file_bytes: int = 128_000_000
     pixels: int = 80_000_000
     pages: int = 2000
+    page_seconds: int = 20
     lines: int = 10_000
     names: int = 32
     parameter_length: int = 4096

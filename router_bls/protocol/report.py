@@ -39,13 +39,24 @@ class Call(BaseModel, frozen=True):
     """Whether the model was asked by a `switch`, which way to send the rows."""
 
 
+class FailedPage(BaseModel, frozen=True):
+    """A page that an OCR result lacks, if the request asked to `skip_failed_pages`."""
+
+    number: int
+    """Counted from 1."""
+    status: str
+    """The error's tag."""
+    error: str
+    """The cause."""
+
+
 class Routing(BaseModel, frozen=True):
     """A router's `REPORT` output, and the `routing` of an OCR result."""
 
     revision: str
     """The first eight hex digits of the SHA-256 of the routes file that was in use."""
     partial: bool
-    """Whether a model failed and a `need` let that pass, or a page could not be tried turned."""
+    """Whether a `need` let a model fail, or a page was skipped or could not be tried turned."""
     arms: dict[str, str] = {}
     """Each split that the request met, with the arm that it took."""
     outputs: dict[str, list[str]] = {}
@@ -61,7 +72,7 @@ class Routing(BaseModel, frozen=True):
 
     def on_page(self, number: int) -> "Routing":
         """The same, as an OCR result has it: every call is marked as being for that page."""
-        calls = [call.model_copy(update={"page": number}) for call in self.calls]
+        calls = [call.model_copy(update={"page": number}) for call in self.calls + self.pickers]
         readers, pickers = ([c for c in calls if c.picker == wanted] for wanted in (False, True))
         return self.model_copy(update={"calls": readers, "pickers": pickers})
 

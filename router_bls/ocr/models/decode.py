@@ -1,12 +1,13 @@
 """`ocr_decode`: a file's bytes to one page's pixels."""
 
 import io
+from functools import partial
 
-import cv2
 from PIL import Image
 
 from preprocess_ensemble.decode import decode, open_page
 from router_bls.backend.threaded import ThreadedStage
+from router_bls.ocr.child import Child
 from router_bls.ocr.files import LARGE_PIXELS, bounds, inspect
 from router_bls.ocr.records import PageChoice, PageOrigin
 from router_bls.protocol.parameters import Parameters
@@ -17,7 +18,6 @@ class Decode(ThreadedStage):
     """From a file, or its base64, to the BGR pixels of one of its pages."""
 
     def prepare(self) -> None:
-        cv2.setNumThreads(1)
         for kind in ("PNG", "JPEG", "TIFF", "WEBP", "PDF"):
             Image.new("RGB", (8, 8)).save(file := io.BytesIO(), kind)
             decode(file.getvalue())
@@ -31,6 +31,11 @@ class Decode(ThreadedStage):
         choice = PageChoice.of(inputs["PAGE"]) if "PAGE" in inputs else None
         number, turns = choice or (None, 0)
         with bounds() as within:
-            page = open_page(inputs["IMAGE"][0], number, within)
+            opening = partial(open_page, inputs["IMAGE"][0], number, within)
+            if inspect(inputs["IMAGE"][0]).is_pdf:  # from a caller of `ocr_page`
+                with Child(opening) as child:
+                    page = child.result()
+            else:
+                page = opening()
         origin = PageOrigin(number or 1, page.of_pages, turns % 4, page.dpi)
         return {"PIXELS": page.pixels(turns), "ORIGIN": origin.tensor()}

@@ -12,9 +12,11 @@ from router_bls.backend.ticker import Ticker
 from router_bls.backend.transport import TritonTransport
 from router_bls.ocr.document import Document
 from router_bls.ocr.files import check_size, inspect
-from router_bls.ocr.options import Options
+from router_bls.ocr.options import PASSWORD, FileOptions, Options
+from router_bls.ocr.passes import Passes
 from router_bls.ocr.pipeline import Pipeline, onward
 from router_bls.ocr.room import require_shared_memory
+from router_bls.ocr.source import Source
 from router_bls.protocol.limits import limits
 from router_bls.protocol.request import Request
 from router_bls.protocol.tensors import Tensors, bytes_tensor, size_of
@@ -37,21 +39,25 @@ class Front(Deferred):
         self._routes = live_routes(self.instance.repository, router)
         self._catalogue = Catalogue(self.instance.repository)
         self._admission = Admission(limits().requests, limits().admitted_bytes)
-        dispatcher = Dispatcher(TritonTransport(self._catalogue, onward), self.max_calls)
+        transport = TritonTransport(self._catalogue, onward, consumed=(PASSWORD,))
+        dispatcher = Dispatcher(transport, self.max_calls)
         self._pipeline = Pipeline(dispatcher, self._page_model, router)
         self._inspectors = ThreadPoolExecutor(2)
+        self._waiters = ThreadPoolExecutor(limits().requests)  # threads are made only as needed
         self._ticker = Ticker(POLL_SECONDS, self._refresh)
 
     async def answer(self, request: Request, wanted: frozenset[str]) -> Tensors:
         """Check and admit the request, and read its file."""
         plan = self._routes.table.plan(request.parameters)
         Options.read(request.parameters)
+        options, password = FileOptions.read(request.parameters), request.parameters.text(PASSWORD)
         check_size(data := request.tensors["IMAGE"][0])
         with self._admission.of(plan.models, size_of(request.tensors)):
             file = await asyncio.get_running_loop().run_in_executor(self._inspectors, inspect, data)
             if not request.context.key:  # with one, every page meets the same arm of a split
                 request.context = replace(request.context, key=uuid.uuid4().hex)
-            reading = await Document(file, request, plan, self._pipeline).read()
+            source = Source(file, password or "", request.context, self._waiters)
+            reading = await Document(source, options, Passes(request, plan, self._pipeline)).read()
             return {"RESULT": bytes_tensor(reading.encoded())}
 
     def finalize(self) -> None:

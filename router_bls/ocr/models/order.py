@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from postprocess_ensemble.direction import Legibility, turned_back
+from postprocess_ensemble.direction import (
+    Legibility,
+    better_ways,
+    is_ideographic,
+    turned,
+    turned_back,
+    viewed,
+)
 from postprocess_ensemble.order import reading_order
 from router_bls.backend.threaded import ThreadedStage
 from router_bls.ocr.records import PageOrigin, Reading, legibility_tensor
@@ -26,19 +33,24 @@ class Order(ThreadedStage):
         return len(inputs["BOXES"]) > _MANY_LINES
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
-        """Sort the lines, and put their boxes back on the page as it was before any turn."""
-        entries, origin = json.loads(inputs["LINES"][0]), PageOrigin.of(inputs["ORIGIN"])
-        size = inputs["SIZE"].tolist()
-        corners, (width, height) = turned_back(inputs["BOXES"], size, origin.quarter_turns)
-        lines = _placed([each for each in entries if "text" in each], inputs["BOXES"], corners)
-        unread = _placed([each for each in entries if "text" not in each], inputs["BOXES"], corners)
-        text = "\n".join(line["text"] for line in lines)
+        """Sort the lines as if the page were upright, and give their boxes on it as it came."""
+        origin, sureness = PageOrigin.of(inputs["ORIGIN"]), inputs["SURENESS"]
+        boxes, size = turned_back(inputs["BOXES"], inputs["SIZE"].tolist(), origin.quarter_turns)
+        rows = better_ways(boxes, sureness)
+        legibility = Legibility.of(boxes[rows], sureness[rows])
+        by_row = {entry.pop("row"): entry for entry in json.loads(inputs["LINES"][0])}
+        entries = {row: by_row[row] for row in rows.tolist()}
+        read = {row: entry for row, entry in entries.items() if "text" in entry}
+        unread = {row: entry for row, entry in entries.items() if "text" not in entry}
+        turns = legibility.quarter_turns
+        if turns == 1 and is_ideographic("".join(entry["text"] for entry in read.values())):
+            turns = 0  # these may well run down an upright page, and are read in the same order
+        lines = _placed(read, boxes, turns)
         resolution = {"dpi": origin.dpi} if origin.dpi else {}
-        turned = {"turned": 90 * origin.quarter_turns} if origin.quarter_turns else {}
-        page = {"width": width, "height": height, **resolution, **turned, "lines": lines}
-        page["unread"] = unread
+        page = {"number": origin.number, "width": size[0], "height": size[1], **resolution}
+        page |= {"turned": 90 * turns, "lines": lines, "unread": _placed(unread, boxes, turns)}
         routing = Routing.model_validate_json(inputs["REPORT"][0]).on_page(origin.number)
-        legibility = Legibility.of(inputs["BOXES"], inputs["SURENESS"], text)
+        text = "\n".join(line["text"] for line in lines)
         return {
             "RESULT": bytes_tensor(Reading(text=text, pages=[page], routing=routing).encoded()),
             "PAGES": np.array([origin.of_pages], np.int32),
@@ -47,8 +59,25 @@ class Order(ThreadedStage):
         }
 
 
-def _placed(entries: list[dict[str, Any]], boxes: Array, corners: Array) -> list[dict[str, Any]]:
-    """In reading order by `boxes`, each with its `corners` in the place of its row."""
-    rows = [entry.pop("row") for entry in entries]
-    order = reading_order(boxes[rows], [entry.get("text", "") for entry in entries])
-    return [{**entries[i], "box": np.rint(corners[rows[i]]).astype(int).tolist()} for i in order]
+def _placed(entries: dict[int, dict[str, Any]], boxes: Array, turns: int) -> list[dict[str, Any]]:
+    """Each row's entry with its box, in reading order."""
+    lines, boxes = list(entries.values()), boxes[list(entries)]
+    for line, box, corners in zip(lines, boxes, _whole(boxes), strict=True):
+        line["box"] = corners
+        if words := line.get("words"):
+            placed = zip(words, _whole(_within(box, [word[1:] for word in words])), strict=True)
+            line["words"] = [{"text": word[0], "box": corners} for word, corners in placed]
+    order = reading_order(viewed(turned(boxes, turns)), [line.get("text", "") for line in lines])
+    return [lines[index] for index in order]
+
+
+def _within(box: Array, edges: list[list[float]]) -> Array:
+    """Boxes on the page, from their left, top, right and bottom as shares of a line's crop."""
+    shares = np.array(edges)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    boxes: Array = box[0] + shares @ (box[[1, 3]] - box[0])
+    return boxes
+
+
+def _whole(boxes: Array) -> list[list[list[int]]]:
+    corners: list[list[list[int]]] = np.rint(viewed(boxes)).astype(int).tolist()
+    return corners

@@ -4,6 +4,7 @@ import os
 import uuid
 
 from router_bls.backend.stage import Stage
+from router_bls.ocr.options import UPRIGHT
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 from router_bls.triton.workers import Workers
@@ -30,5 +31,6 @@ class Stamp(Stage):
         settled = len({(w.model, w.version) for w in workers}) == len(members) > 0
         settled &= len({w.instance for w in workers}) == len(workers)
         cached = parameters.flag("cache", default=True) and settled
-        stamp = str([worker.pid for worker in workers]) if cached else uuid.uuid4().hex
+        makers = [worker.pid for worker in workers], parameters.flag(UPRIGHT)
+        stamp = str(makers) if cached else uuid.uuid4().hex
         return {"STAMP": bytes_tensor(stamp.encode())}

@@ -1,0 +1,93 @@
+"""What a PDF says of its own page, put together with what was read on the picture of it."""
+
+from difflib import SequenceMatcher
+from typing import Any
+
+import numpy as np
+
+from postprocess_ensemble.direction import main_turns, turned, viewed
+from postprocess_ensemble.order import reading_order
+from postprocess_ensemble.script import BASE_SCRIPTS, script_of
+from preprocess_ensemble.sheets import Sheet
+from preprocess_ensemble.text_layer import OwnLine
+from router_bls.protocol.tensors import Array
+
+Entry = dict[str, Any]
+"""A page or a line, as the result has it."""
+
+_SURE, _ALIKE, _INSIDE = 0.9, 0.6, 0.6
+_FONT_CURE = "install a font for it, such as fonts-noto-cjk, or ask for `text_layer`"
+
+
+def is_belied(sheet: Sheet, page: Entry) -> bool:
+    """Whether a font's codes are wrong: its witness was surely read as something else."""
+    return any(
+        _belies([line for line in page["lines"] if _is_in(line, own)], own.text)
+        for own in sheet.own_lines
+        if own.is_witness
+    )
+
+
+def add_undrawn(sheet: Sheet, page: Entry) -> None:
+    page["unread"] = page.get("unread", []) + [
+        {"box": _corners(own.box), **_script(own.text), "font": own.font, "needs": _FONT_CURE}
+        for own in sheet.undrawn
+    ]
+
+
+def add_own_lines(sheet: Sheet, page: Entry, *, words: bool) -> None:
+    """The witnesses' readings give way to the PDF's text, and all lines are put in order again."""
+    witnesses = [own for own in sheet.own_lines if own.is_witness]
+    for kind in ("lines", "unread"):
+        page[kind] = [line for line in page[kind] if not any(_is_in(line, w) for w in witnesses)]
+    lines = [{**line, "source": "ocr"} for line in page["lines"]]
+    if sheet.own_lines:
+        lines += [_line(own, words) for own in sheet.own_lines]
+        turns = page.pop("turned", 0) // 90
+        if len(sheet.own_lines) > len(page["lines"]):
+            turns = main_turns(np.array([own.box for own in sheet.own_lines]))
+        page["turned"] = 90 * turns
+        boxes = viewed(turned(np.array([line["box"] for line in lines], float), turns))
+        lines = [lines[index] for index in reading_order(boxes, [each["text"] for each in lines])]
+    page["lines"] = lines
+
+
+def _belies(lines: list[Entry], own_text: str) -> bool:
+    read = "".join(filter(str.isalnum, "".join(line["text"] for line in lines))).casefold()
+    own = "".join(filter(str.isalnum, own_text)).casefold()
+    # A recogniser is sure of its nonsense in a script that it lacks, or skips that script.
+    could_read = script_of(own) in {None, *BASE_SCRIPTS} or script_of(read) not in BASE_SCRIPTS
+    return (
+        could_read
+        and 2 * len(read) > len(own)
+        and min(line["confidence"] for line in lines) > _SURE
+        and SequenceMatcher(None, read, own, autojunk=False).ratio() < _ALIKE
+    )
+
+
+def _is_in(line: Entry, own: OwnLine) -> bool:
+    """Whether its middle is, and most of its length."""
+    box, low, high = np.array(line["box"]), own.box.min(axis=0), own.box.max(axis=0)
+    centre, extent = box.mean(axis=0), np.ptp(box, axis=0)
+    shared = np.minimum(box.max(axis=0), high) - np.maximum(box.min(axis=0), low)
+    along = extent.argmax()
+    return bool(
+        (low <= centre).all() and (centre <= high).all() and shared[along] > _INSIDE * extent[along]
+    )
+
+
+def _line(own: OwnLine, words: bool) -> Entry:
+    line = {"text": own.text, "confidence": 1.0, "model": "text_layer", "version": "latest"}
+    line |= {**_script(own.text), "box": _corners(own.box), "source": "text_layer"}
+    if words:
+        line["words"] = [{"text": text, "box": _corners(box)} for text, box in own.words]
+    return line
+
+
+def _script(text: str) -> Entry:
+    return {"script": script} if (script := script_of(text)) else {}
+
+
+def _corners(box: Array) -> list[list[int]]:
+    corners: list[list[int]] = np.rint(viewed(box[np.newaxis])[0]).astype(int).tolist()
+    return corners
