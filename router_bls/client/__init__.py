@@ -2,10 +2,10 @@
 
 from router_bls.client.clients import AsyncClient, Client
 from router_bls.client.requests import Options, RouteOptions
-from router_bls.client.result import Line, Page, Reading, Reply, Result, Unread
+from router_bls.client.result import Line, Page, Reading, Reply, Result, Unread, Word
 from router_bls.client.session import AsyncSession, Session
 from router_bls.protocol.errors import BadInput, RouterError, Unavailable
-from router_bls.protocol.report import Call, Routing
+from router_bls.protocol.report import Call, FailedPage, Routing
 
 __all__ = [
     "AsyncClient",
@@ -13,6 +13,7 @@ __all__ = [
     "BadInput",
     "Call",
     "Client",
+    "FailedPage",
     "Line",
     "Options",
     "Page",
@@ -25,4 +26,5 @@ __all__ = [
     "Session",
     "Unavailable",
     "Unread",
+    "Word",
 ]

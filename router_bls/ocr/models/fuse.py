@@ -3,8 +3,10 @@
 import json
 import math
 from dataclasses import asdict
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError
 
 from postprocess_ensemble.fuse import Reading, fuse
 from postprocess_ensemble.script import BASE_SCRIPTS, script_of
@@ -18,6 +20,10 @@ from router_bls.protocol.tensors import Tensors, bytes_tensor
 
 Row = list[tuple[Answer, int]]
 """The answers about one line, each with the line's index in it."""
+Share = Annotated[float, Field(ge=0, le=1)]
+WordEdges = tuple[str, Share, Share, Share, Share]
+
+_WORDS = TypeAdapter(list[WordEdges])
 
 
 class Fuse(Stage):
@@ -55,7 +61,20 @@ def _line(answers: Row, options: Options) -> tuple[dict[str, object], float]:
         return {"script": seen}, confidence
     candidates = list(map(asdict, readings)) if options.candidates else None
     script = script_of(winner.text)
-    return {**asdict(winner), "script": script, "candidates": candidates}, confidence
+    words = _words(answers, winner) if options.words else None
+    return {**asdict(winner), "script": script, "candidates": candidates, "words": words}, confidence
+
+
+def _words(answers: Row, winner: Reading) -> list[WordEdges] | None:
+    """The winner's, if it gives any."""
+    answer, index = next(
+        each for each in answers if (each[0].model, each[0].version) == (winner.model, winner.version)
+    )
+    try:
+        return _WORDS.validate_json(given) if (given := _note(answer, index, "WORDS")) else None
+    except ValidationError:
+        form = "a JSON list of [text, left, top, right, bottom], with each edge from 0 to 1"
+        raise RouterError(f"output 'WORDS' of model {answer.model!r} is not {form}") from None
 
 
 def _needs(answers: Row, seen: str | None) -> str | None:

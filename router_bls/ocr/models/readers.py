@@ -10,6 +10,7 @@ from typing import Protocol
 
 from router_bls.backend.instance import Instance
 from router_bls.ocr.models.loading import ingredients, release_scratch_memory
+from router_bls.ocr.networks.word_boxes import Span
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.tensors import Array
 from router_bls.weights.folder import Weights, weights_folder
@@ -23,6 +24,9 @@ class Reader(Protocol):
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
+
+    def read_words(self, crops: Sequence[Array]) -> list[tuple[str, float, list[Span]]]:
+        """The same, with where each word was seen."""
 
 
 class NotInstalled(SetupError):

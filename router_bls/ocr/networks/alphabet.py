@@ -18,9 +18,14 @@ def latin_classes(alphabet: Sequence[str]) -> list[int]:
     return [index for index, text in enumerate(alphabet) if _LATIN.fullmatch(text)]
 
 
+def character_steps(classes: Array) -> Array:
+    """Greedy CTC: the steps that are left once repeats are merged and blanks dropped."""
+    return np.flatnonzero((classes != 0) & (np.diff(classes, prepend=0) != 0))
+
+
 def decode(classes: Array, probabilities: Array, alphabet: Sequence[str]) -> tuple[str, float]:
-    """Greedy CTC: merge repeats and drop blanks. The confidence is the mean of what is left."""
-    kept = (classes != 0) & (np.diff(classes, prepend=0) != 0)
+    """The text, and the mean probability of its characters."""
+    kept = character_steps(classes)
     text = "".join(alphabet[index] for index in classes[kept]).strip()
     return (logical_order(text), float(probabilities[kept].mean())) if text else ("", 0.0)
 

@@ -9,7 +9,7 @@ from preprocess_ensemble.crop import LINE_HEIGHT
 from router_bls.ocr.engines.graph import Graph
 from router_bls.ocr.engines.network import Compiler
 from router_bls.ocr.networks import specimens
-from router_bls.ocr.networks.alphabet import decode, has_crowded_digits, latin_classes
+from router_bls.ocr.networks.alphabet import character_steps, decode, has_crowded_digits, latin_classes
 from router_bls.ocr.networks.heads import Classifier
 from router_bls.ocr.networks.widths import (
     OVERLAP,
@@ -18,6 +18,7 @@ from router_bls.ocr.networks.widths import (
     join_windows,
     plan_windows,
 )
+from router_bls.ocr.networks.word_boxes import Span, spans_of
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.tensors import Array
 from router_bls.weights.folder import Weights
@@ -59,9 +60,24 @@ class Recogniser:
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
+        return [self._reading(*steps) for steps in self._steps(crops)]
+
+    def read_words(self, crops: Sequence[Array]) -> list[tuple[str, float, list[Span]]]:
+        """The same, with where each word was seen."""
+        return [
+            (*self._reading(classes, probabilities), self._spans(classes, crop.shape[1]))
+            for crop, (classes, probabilities) in zip(crops, self._steps(crops), strict=True)
+        ]
+
+    def _steps(self, crops: Sequence[Array]) -> list[tuple[Array, Array]]:
         lines = [self._windows(crop) for crop in crops]
         found = iter(self._predict([window for line in lines for window in line]))
-        return [self._reading(*join_windows([next(found) for _ in line])) for line in lines]
+        return [join_windows([next(found) for _ in line]) for line in lines]
+
+    def _spans(self, classes: Array, width: int) -> list[Span]:
+        steps = character_steps(classes)
+        columns = (steps + 0.5) * max(width, WIDTHS[0]) / len(classes)
+        return spans_of([self._alphabet[index] for index in classes[steps]], columns.tolist())
 
     def _reading(self, classes: Array, probabilities: Array) -> tuple[str, float]:
         text, confidence = decode(classes, probabilities, self._alphabet)

@@ -9,12 +9,14 @@ import cv2
 import numpy as np
 from tesserocr import OEM, PSM, RIL, PyTessBaseAPI, iterate_level
 
+from router_bls.ocr.networks.word_boxes import Span
 from router_bls.ocr.networks.words import (
     Word,
     as_they_stand,
     confidence_of,
     is_sure,
     merged,
+    spans_between_spaces,
     text_of,
 )
 from router_bls.protocol.errors import SetupError
@@ -38,9 +40,14 @@ class Tesseract:
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
-        return list(self._pool.map(self._read_line, crops))
+        return [_reading(words) for words in self._pool.map(self._read_line, crops)]
 
-    def _read_line(self, crop: Array) -> tuple[str, float]:
+    def read_words(self, crops: Sequence[Array]) -> list[tuple[str, float, list[Span]]]:
+        """The same, with where each word was seen."""
+        lines = self._pool.map(self._read_line, crops)
+        return [(*_reading(words), spans_between_spaces(words)) for words in lines]
+
+    def _read_line(self, crop: Array) -> list[Word]:
         grey = cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY)
         line = np.pad(grey, ((_MARGIN, _MARGIN), (0, 0)), constant_values=int(np.median(grey)))
         first, *others = engines = self._idle.get()
@@ -51,7 +58,11 @@ class Tesseract:
                     words = merged(words, _words(engine, line))
         finally:
             self._idle.put(engines)
-        return (text_of(words), confidence_of(words)) if words else ("", 0.0)
+        return words
+
+
+def _reading(words: Sequence[Word]) -> tuple[str, float]:
+    return (text_of(words), confidence_of(words)) if words else ("", 0.0)
 
 
 def _engine(data: Tessdata, language: str) -> PyTessBaseAPI:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from router_bls.ocr.networks.bidi import has_right_to_left, logical_order, mirrored
+from router_bls.ocr.networks.word_boxes import Span
 
 _SURE = 0.9  # a word that is read this surely stays
 _CREDIBLE = 0.75  # English is less sure than this of nearly all that it makes of another script
@@ -64,9 +65,27 @@ def confidence_of(words: Sequence[Word]) -> float:
 
 
 def text_of(words: Sequence[Word]) -> str:
-    """As it is typed. Tesseract gives Thai's sara am in two pieces, and a micro sign for mu."""
+    """As it is typed."""
     visual = "".join(f" {word.text}" if word.follows_space else word.text for word in words)
-    text = unicodedata.normalize("NFC", logical_order(visual.strip()))
+    return _composed(logical_order(visual.strip()))
+
+
+def spans_between_spaces(words: Sequence[Word]) -> list[Span]:
+    """The pieces of each word joined. Tesseract's edges are rough, so these stay inside them."""
+    spans: list[Span] = []
+    for word in words:
+        inset = (word.right - word.left) / len(word.text) / 2
+        span = Span(word.text, word.left + inset, word.right - inset)
+        if spans and not word.follows_space:
+            before = spans.pop()
+            span = Span(before.text + span.text, before.first, span.last)
+        spans.append(span)
+    return [span._replace(text=_composed(span.text)) for span in spans]
+
+
+def _composed(text: str) -> str:
+    """Tesseract gives Thai's sara am in two pieces, and a micro sign for mu."""
+    text = unicodedata.normalize("NFC", text)
     return text.replace("\u0e4d\u0e32", "\u0e33").replace("\u00b5", "\u03bc")
 
 
