@@ -68,7 +68,7 @@ def better_ways(boxes: Array, confidences: Array) -> Array:
 
 def main_turns(boxes: Array) -> int:
     """The anticlockwise quarter turns that bring most of the text upright."""
-    return int(np.bincount(_turns(boxes), sides(boxes)[0], minlength=4).argmax())
+    return int(np.bincount(turns_of(boxes), sides(boxes)[0], minlength=4).argmax())
 
 
 def turned(boxes: Array, quarter_turns: int) -> Array:
@@ -80,7 +80,7 @@ def turned(boxes: Array, quarter_turns: int) -> Array:
 
 def viewed(boxes: Array) -> Array:
     """The same boxes, each starting at the top left as a viewer sees it."""
-    corners = (np.arange(4) - _turns(boxes)[:, np.newaxis]) % 4
+    corners = (np.arange(4) - turns_of(boxes)[:, np.newaxis]) % 4
     return np.take_along_axis(boxes, corners[..., np.newaxis], axis=1)
 
 
@@ -108,6 +108,7 @@ def turned_back(points: Array, size: Sequence[int], quarter_turns: int) -> tuple
     return points, [width, height]
 
 
-def _turns(boxes: Array) -> Array:
+def turns_of(boxes: Array) -> Array:
+    """For each box, the anticlockwise quarter turns that bring its text upright."""
     along = boxes[:, 1] - boxes[:, 0]
     return np.rint(np.arctan2(along[:, 1], along[:, 0]) / (np.pi / 2)).astype(int) % 4

@@ -1,13 +1,14 @@
 """`router-bls ocr`."""
 
 import sys
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.progress import MofNCompleteColumn, Progress
@@ -23,18 +24,24 @@ from router_bls.cli.common import (
     stderr,
 )
 from router_bls.cli.files import files_in, shown
+from router_bls.cli.ocr_output import Format, OutputFolder
 from router_bls.client import Client, Options, Result
 from router_bls.client.connection import Address
 from router_bls.client.failures import Unreachable
 from router_bls.ocr.draw import draw_boxes
+from router_bls.ocr.files import open_image
+from router_bls.ocr.page_numbers import PageRanges
 from router_bls.ocr.probe import refuses_options
-from router_bls.protocol.errors import BadInput, RouterError
+from router_bls.ocr.retry import read_patiently
+from router_bls.ocr.shortfalls import shortfalls
+from router_bls.protocol.errors import BadInput, RouterError, SetupError
 from router_bls.protocol.limits import limits
 from router_bls.protocol.parameters import Parameters
 from router_bls.routes.file.router import live_routes
 from router_bls.triton.repository import Repository
 
 _IN_FLIGHT = 3  # enough to keep the stages busy
+_REQUEST = "What to ask for"
 
 
 def ocr(
@@ -59,9 +66,68 @@ def ocr(
         Path | None,
         typer.Option(metavar="DIR", help="Also save each page there, boxes coloured by model."),
     ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write a file there for each input that has none yet."),
+    ] = None,
+    kind: Annotated[Format | None, typer.Option("--format", help="Default: txt.")] = None,
+    pages: Annotated[
+        str | None,
+        typer.Option(metavar="3-5,9", help="Only these pages.", rich_help_panel=_REQUEST),
+    ] = None,
+    words: Annotated[
+        bool, typer.Option("--words", help="Give each word's box.", rich_help_panel=_REQUEST)
+    ] = False,
+    text_layer: Annotated[
+        bool,
+        typer.Option(
+            "--text-layer", help="Take a PDF's own text where it can.", rich_help_panel=_REQUEST
+        ),
+    ] = False,
+    password: Annotated[
+        str | None,
+        typer.Option(
+            envvar="ROUTER_BLS_PDF_PASSWORD", help="For locked PDFs.", rich_help_panel=_REQUEST
+        ),
+    ] = None,
+    skip_failed_pages: Annotated[
+        bool,
+        typer.Option(
+            "--skip-failed-pages", help="Keep a bad file's good pages.", rich_help_panel=_REQUEST
+        ),
+    ] = False,
+    min_confidence: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Leave out less sure lines.", rich_help_panel=_REQUEST),
+    ] = None,
+    fusion: Annotated[
+        Literal["best", "vote", "first"] | None,
+        typer.Option(help="How a line's winner is chosen.", rich_help_panel=_REQUEST),
+    ] = None,
+    candidates: Annotated[
+        bool,
+        typer.Option("--candidates", help="Give every model's reading.", rich_help_panel=_REQUEST),
+    ] = False,
 ) -> None:
     """Read the text in images and PDFs. A bad file is reported, and the rest are still read."""
-    files = files_in(paths)
+    if as_json and kind not in (None, Format.json):
+        raise SetupError("Give either --json or --format.")
+    kind = Format.json if as_json else kind or Format.txt
+    PageRanges.parse(pages)
+    options: Options = {
+        "models": models,
+        "pages": pages,
+        "words": words or kind is Format.hocr or None,
+        "text_layer": text_layer or None,
+        "password": password,
+        "skip_failed_pages": skip_failed_pages or None,
+        "min_confidence": min_confidence,
+        "fusion": fusion,
+        "candidates": candidates or None,
+    }
+    folder = OutputFolder.of(paths, output, kind) if output else None
+    if not (files := _files_to_read(paths, folder, kind)):
+        return
     failed = False
     with ExitStack() as stack:
         pool = ThreadPoolExecutor(_IN_FLIGHT)
@@ -74,14 +140,19 @@ def ocr(
         client = Client(address.url, timeout=timeout, token=address.token, tls=address.tls)
         stack.enter_context(client)
         progress = stack.enter_context(_progress())
-        readings = _read_ahead(pool, client, files, {"models": models})
+        readings = _read_ahead(pool, partial(_read, client, timeout, options), files)
         for file, reading in progress.track(readings, len(files), description="Reading"):
             try:
                 result = reading.result()
-                _show(file, result, as_json=as_json, titled=len(files) > 1)
-                _tell_unread(file, result)
+                if folder:
+                    folder.write(file, result)
+                else:
+                    _show(file, result, kind, titled=len(files) > 1)
+                for shortfall in shortfalls(result):
+                    stderr.print(f"router-bls: {shown(file)}: {shortfall}")
+                failed |= bool(result.failed_pages)
                 if draw:
-                    _save_drawing(file, result, draw)
+                    _save_drawing(file, result, draw, password or "")
             except (RouterError, OSError) as error:
                 if isinstance(error, Unreachable | BrokenPipeError) or (
                     isinstance(error, BadInput) and refuses_options(client, models=models)
@@ -90,9 +161,21 @@ def ocr(
                 failed = True
                 cause = error.strerror if isinstance(error, OSError) else str(error)
                 stderr.print(f"router-bls: {shown(file)}: {cause}")
-                if as_json:
+                if kind is Format.json and not folder:
                     print_json({"file": str(file), "error": cause})
     raise typer.Exit(failed)
+
+
+def _files_to_read(paths: Sequence[Path], folder: OutputFolder | None, kind: Format) -> list[Path]:
+    if not folder:
+        files = files_in(paths)
+        if kind is Format.hocr and len(files) > 1:
+            raise SetupError("An hOCR document is of one file: give --output DIR for several.")
+        return files
+    files = [file for file in folder.targets if not folder.is_done(file)]
+    if done := len(folder.targets) - len(files):
+        stderr.print(f"Already done: {done} of {len(folder.targets)}.")
+    return files
 
 
 def _own_server(weights: Path | None, models: str | None) -> AbstractContextManager[Address]:
@@ -114,51 +197,35 @@ def _progress() -> Progress:
 
 
 def _read_ahead(
-    pool: ThreadPoolExecutor, client: Client, files: Sequence[Path], options: Options
+    pool: ThreadPoolExecutor, read: Callable[[Path], Result], files: Sequence[Path]
 ) -> Iterator[tuple[Path, Future[Result]]]:
     ahead: deque[tuple[Path, Future[Result]]] = deque()
     for file in files:
-        ahead.append((file, pool.submit(_read, client, file, options)))
+        ahead.append((file, pool.submit(read, file)))
         if len(ahead) > _IN_FLIGHT:
             yield ahead.popleft()
     yield from ahead
 
 
-def _read(client: Client, file: Path, options: Options) -> Result:
+def _read(client: Client, seconds: int, options: Options, file: Path) -> Result:
     limits().check("file_bytes", file.stat().st_size, "the file", "bytes")  # before it is in memory
-    return client.ocr(file, **options)
+    return read_patiently(client, file, seconds, **options)
 
 
-def _show(file: Path, result: Result, *, as_json: bool, titled: bool) -> None:
-    if as_json:
-        print_json({"file": str(file), **result.model_dump(mode="json", exclude_unset=True)})
-    elif titled:
+def _show(file: Path, result: Result, kind: Format, *, titled: bool) -> None:
+    if titled and kind is Format.txt:
         print(f"==> {shown(file)} <==\n{result.text}\n")
-    elif result.text:
-        print(result.text)
+    else:
+        print(kind.encode_result(file, result).decode(), end="")
 
 
-def _tell_unread(file: Path, result: Result) -> None:
-    kinds = Counter(
-        (line.script, line.needs) if line.needs else (None, None)
-        for page in result.pages
-        for line in page.unread
-    )
-    for (script, needs), total in kinds.items():
-        lines = "1 line was" if total == 1 else f"{total} lines were"
-        cause = (
-            f"the server has no recogniser for {script.title()}. To get one, {needs}"
-            if script
-            else "too unclear. --json gives the boxes, under `unread`"
-        )
-        stderr.print(f"router-bls: {shown(file)}: {lines} not read: {cause}.")
-
-
-def _save_drawing(file: Path, result: Result, folder: Path) -> None:
+def _save_drawing(file: Path, result: Result, folder: Path, password: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for number in range(1, len(result.pages) + 1):
-        stem = file.stem[:50] + (f".page{number}" if len(result.pages) > 1 else "")
+    for page in result.pages:
+        is_one_of_many = len(result.pages) > 1 or page.number > 1
+        stem = file.stem[:50] + (f".page{page.number}" if is_one_of_many else "")
         names = (f"{stem}.boxes{f'.{n}' if n > 1 else ''}.png" for n in count(1))
         target = next(folder / name for name in names if not (folder / name).exists())
-        draw_boxes(file.read_bytes(), result, number).save(target, compress_level=1)
+        picture = open_image(file.read_bytes(), page.number, password=password)
+        draw_boxes(picture, page, result.routing).save(target, compress_level=1)
         stderr.print(f"Drew {shown(target)}")

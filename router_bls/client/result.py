@@ -53,6 +53,8 @@ class Line(Reading, frozen=True):
     """Every model's reading, if the request asked for `candidates`."""
     script: str | None = None
     """The script of its text, such as `latin` or `korean`. A line with no letters has none."""
+    turned: int = 0
+    """The degrees by which the line was turned anticlockwise to be read."""
     words: list[Word] = []
     """In the text's order, if the request asked for `words` and the recogniser gives them."""
     source: Literal["ocr", "text_layer"] = "ocr"

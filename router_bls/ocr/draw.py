@@ -4,17 +4,15 @@ from itertools import cycle
 
 from PIL import Image, ImageDraw, ImageFont
 
-from router_bls.client import Result
-from router_bls.ocr.files import open_image
+from router_bls.client import Page, Routing
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
-def draw_boxes(file: bytes, result: Result, number: int) -> Image.Image:
+def draw_boxes(page: Image.Image, read: Page, routing: Routing) -> Image.Image:
     """The legend goes in a strip below the page, so the page's pixels keep their places."""
-    page = open_image(file, number)
-    models = sorted({call.model for call in result.routing.calls})
+    models = sorted({call.model for call in routing.calls} | {line.model for line in read.lines})
     colours = dict(zip(models, cycle(COLOURS)))
     size = max(14, page.width // 60)
     font = ImageFont.load_default(size)
@@ -23,7 +21,7 @@ def draw_boxes(file: bytes, result: Result, number: int) -> Image.Image:
     canvas = Image.new("RGB", canvas_size, "white")
     canvas.paste(page)
     pen = ImageDraw.Draw(canvas)
-    for line in result.pages[number - 1].lines:
+    for line in read.lines:
         pen.line([*line.box, line.box[0]], colours[line.model], max(2, size // 8), joint="curve")
     x, y = float(size), page.height + size // 2
     for model, colour in colours.items():

@@ -32,7 +32,9 @@ def inspect(data: bytes) -> File:
         return File.of(data, within)
 
 
-def open_image(data: bytes, page: int | None = None, *, subject: str = "IMAGE", password: str = "") -> Image.Image:
+def open_image(
+    data: bytes, page: int | None = None, *, subject: str = "IMAGE", password: str = ""
+) -> Image.Image:
     """Decode a file, or its base64, to the RGB image that a viewer would show.
 
     It takes every format that the OCR pipeline does, within the server's limits. Pages count from

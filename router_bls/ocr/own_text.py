@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from postprocess_ensemble.direction import main_turns, turned, viewed
+from postprocess_ensemble.direction import main_turns, turned, turns_of, viewed
 from postprocess_ensemble.order import reading_order
 from postprocess_ensemble.script import BASE_SCRIPTS, script_of
 from preprocess_ensemble.sheets import Sheet
@@ -79,6 +79,8 @@ def _is_in(line: Entry, own: OwnLine) -> bool:
 def _line(own: OwnLine, words: bool) -> Entry:
     line = {"text": own.text, "confidence": 1.0, "model": "text_layer", "version": "latest"}
     line |= {**_script(own.text), "box": _corners(own.box), "source": "text_layer"}
+    if turns := turns_of(own.box[np.newaxis]).item():
+        line["turned"] = 90 * turns
     if words:
         line["words"] = [{"text": text, "box": _corners(box)} for text, box in own.words]
     return line

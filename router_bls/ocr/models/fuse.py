@@ -62,13 +62,20 @@ def _line(answers: Row, options: Options) -> tuple[dict[str, object], float]:
     candidates = list(map(asdict, readings)) if options.candidates else None
     script = script_of(winner.text)
     words = _words(answers, winner) if options.words else None
-    return {**asdict(winner), "script": script, "candidates": candidates, "words": words}, confidence
+    return {
+        **asdict(winner),
+        "script": script,
+        "candidates": candidates,
+        "words": words,
+    }, confidence
 
 
 def _words(answers: Row, winner: Reading) -> list[WordEdges] | None:
     """The winner's, if it gives any."""
     answer, index = next(
-        each for each in answers if (each[0].model, each[0].version) == (winner.model, winner.version)
+        each
+        for each in answers
+        if (each[0].model, each[0].version) == (winner.model, winner.version)
     )
     try:
         return _WORDS.validate_json(given) if (given := _note(answer, index, "WORDS")) else None

@@ -11,6 +11,7 @@ from postprocess_ensemble.direction import (
     is_ideographic,
     turned,
     turned_back,
+    turns_of,
     viewed,
 )
 from postprocess_ensemble.order import reading_order
@@ -62,8 +63,10 @@ class Order(ThreadedStage):
 def _placed(entries: dict[int, dict[str, Any]], boxes: Array, turns: int) -> list[dict[str, Any]]:
     """Each row's entry with its box, in reading order."""
     lines, boxes = list(entries.values()), boxes[list(entries)]
-    for line, box, corners in zip(lines, boxes, _whole(boxes), strict=True):
+    for line, box, corners, turn in zip(lines, boxes, _whole(boxes), turns_of(boxes), strict=True):
         line["box"] = corners
+        if turn:
+            line["turned"] = 90 * int(turn)
         if words := line.get("words"):
             placed = zip(words, _whole(_within(box, [word[1:] for word in words])), strict=True)
             line["words"] = [{"text": word[0], "box": corners} for word, corners in placed]

@@ -9,7 +9,12 @@ from preprocess_ensemble.crop import LINE_HEIGHT
 from router_bls.ocr.engines.graph import Graph
 from router_bls.ocr.engines.network import Compiler
 from router_bls.ocr.networks import specimens
-from router_bls.ocr.networks.alphabet import character_steps, decode, has_crowded_digits, latin_classes
+from router_bls.ocr.networks.alphabet import (
+    character_steps,
+    decode,
+    has_crowded_digits,
+    latin_classes,
+)
 from router_bls.ocr.networks.heads import Classifier
 from router_bls.ocr.networks.widths import (
     OVERLAP,

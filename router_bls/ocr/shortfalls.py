@@ -1,0 +1,28 @@
+"""What a result lacks, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from router_bls.client import Result, Unread
+
+
+def shortfalls(result: Result) -> Iterator[str]:
+    for page in result.failed_pages:
+        yield f"page {page.number} was not read: {page.error}"
+    causes = Counter(_cause(line) for page in result.pages for line in page.unread)
+    for cause, total in causes.items():
+        lines = "1 line was" if total == 1 else f"{total} lines were"
+        yield f"{lines} not read: {cause}."
+
+
+def can_be_bettered(result: Result) -> bool:
+    """Whether another run may give more, once the server is well or has what it needs."""
+    return result.routing.partial or any(line.needs for p in result.pages for line in p.unread)
+
+
+def _cause(line: Unread) -> str:
+    if line.font is not None:
+        return f"neither the PDF nor the server has the font {line.font!r}: {line.needs}"
+    if line.needs and line.script:
+        return f"the server has no recogniser for {line.script.title()}. To get one, {line.needs}"
+    return "too unclear. --json gives the boxes, under `unread`"
