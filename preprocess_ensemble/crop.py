@@ -7,29 +7,22 @@ import numpy as np
 
 from preprocess_ensemble.arrays import Array
 from preprocess_ensemble.boxes import sides
+from preprocess_ensemble.ink import cut_out
 
 LINE_HEIGHT = 48
 MAX_LINE_WIDTH = 16384
 
-# A box this much taller than wide holds text that runs down the page. Among such boxes, so does
-# one of only two characters.
-_VERTICAL, _VERTICAL_TOO = 2.0, 1.4
 _LONGEST_WARP = 32000
 _SAMPLE_LINES, _SAMPLE_WIDTH = 3, 320
 
 
 def crop_lines(page: Array, boxes: Array) -> list[Array]:
-    """One `[LINE_HEIGHT, width, 3]` crop a box, each at its own width."""
+    """One `[LINE_HEIGHT, width, 3]` crop a box, each at its own width.
+
+    A box's first corner becomes the top left of its crop.
+    """
     widths, heights = (np.rint(side).clip(1).astype(int) for side in sides(boxes))
-    tall = heights >= _VERTICAL * widths
-    if tall.sum() > max(1, len(boxes) / 2):
-        tall = heights >= _VERTICAL_TOO * widths
-    return [
-        _crop(page, np.roll(box, -1, axis=0), height, width)
-        if turn
-        else _crop(page, box, width, height)
-        for box, width, height, turn in zip(boxes, widths, heights, tall, strict=True)
-    ]
+    return [_crop(page, *line) for line in zip(boxes, widths, heights, strict=True)]
 
 
 def sample_of(crops: Sequence[Array]) -> Array:
@@ -56,14 +49,6 @@ def _crop(page: Array, box: Array, width: int, height: int) -> Array:
     # Warping samples without averaging, so tall lines are cut at their own size and then shrunk.
     scale = max(1.0, LINE_HEIGHT / height)
     size = min(max(1, round(width * scale)), MAX_LINE_WIDTH), round(height * scale)
-    along, down = (box[1] - box[0]) / size[0], (box[3] - box[0]) / size[1]
-    origin = box[0] + (along + down) / 2 - 0.5
-    line = cv2.warpAffine(
-        page,
-        np.column_stack([along, down, origin]),
-        size,
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    line = cut_out(page, box, size)
     final = min(max(1, round(width * LINE_HEIGHT / height)), MAX_LINE_WIDTH), LINE_HEIGHT
     return line if size == final else cv2.resize(line, final, interpolation=cv2.INTER_AREA)

@@ -52,7 +52,7 @@ def lift_text(page: PdfPage) -> tuple[list[OwnLine], list[OwnLine], Image.Image]
         pdfium.raw.FPDFPageObj_SetIsActive(text, False)
     bare = page.render()
     ink = np.not_equal(picture.convert("L"), bare.convert("L"))
-    # What leaves no mark is hidden: white on white, off the page, or under a picture or a black bar.
+    # What leaves no mark is hidden: white on white, off the page, or under a picture or a bar.
     seen = [glyph for glyph in glyphs if glyph.is_missing or ink[_extent(glyph.corners)].any()]
     sound, undrawn, candidates = [], [], {}
     for run in _runs(seen):

@@ -4,6 +4,7 @@ from preprocess_ensemble.detect import is_large
 from router_bls.backend.threaded import ThreadedStage
 from router_bls.ocr.models.loading import ingredients, release_scratch_memory
 from router_bls.ocr.networks.detector import Detector
+from router_bls.ocr.options import UPRIGHT
 from router_bls.protocol.limits import limits
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors
@@ -22,6 +23,6 @@ class Detect(ThreadedStage):
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         self.skip_if_late(parameters)
-        boxes = self._detector.find(inputs["PIXELS"])
+        boxes = self._detector.find(inputs["PIXELS"], is_upright=parameters.flag(UPRIGHT))
         limits().check("lines", len(boxes), "IMAGE: the page", "lines")
         return {"BOXES": boxes}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from preprocess_ensemble.ink import ink_of
 from router_bls.ocr.networks.bidi import has_right_to_left, logical_order
 from router_bls.protocol.tensors import Array
 
@@ -44,9 +45,9 @@ def word_boxes(crop: Array, text: str, spans: Sequence[Span]) -> list[WordBox]:
     profile = ink.sum(axis=0)
     cuts = [0, *(_cut(profile, a.last, b.first) for a, b in pairwise(spans)), width]
     boxes = []
-    for span, (start, stop) in zip(spans, pairwise(cuts), strict=True):
-        start = min(max(start, round(span.first - _REACH * height)), width - 1)
-        stop = max(min(stop, round(span.last + _REACH * height)), start + 1)
+    for span, (before, after) in zip(spans, pairwise(cuts), strict=True):
+        start = min(max(before, round(span.first - _REACH * height)), width - 1)
+        stop = max(min(after, round(span.last + _REACH * height)), start + 1)
         x, y, across, down = cv2.boundingRect(ink[:, start:stop])
         edges = (start + x, y, start + x + across, y + down) if across else (start, 0, stop, height)
         left, top, right, bottom = np.divide(edges, (width, height) * 2).round(5).tolist()
@@ -56,10 +57,7 @@ def word_boxes(crop: Array, text: str, spans: Sequence[Span]) -> list[WordBox]:
 
 def _ink(crop: Array) -> Array:
     """Ones for the line's own ink, less rules and what reaches in from the lines beside it."""
-    grey = cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY)
-    _, ink = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
-    if ink.mean() + ink[[0, -1]].mean() > 1:  # light on dark
-        ink = 1 - ink
+    ink = ink_of(crop)
     height = len(ink)
     rule = np.ones((1, _RULE * height + 1), np.uint8)
     level = cv2.morphologyEx(ink, cv2.MORPH_OPEN, rule, borderValue=(0,))

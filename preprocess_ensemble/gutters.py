@@ -1,0 +1,91 @@
+"""Part the lines that the detector has joined across a narrow gutter.
+
+A gutter is often no wider than a space in justified text. It is told by lining up over many rows.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from preprocess_ensemble.arrays import Array
+from preprocess_ensemble.boxes import sides
+from preprocess_ensemble.ink import gaps_along
+
+# In line heights.
+_NARROWEST, _SHORTEST_SIDE, _NEARBY, _BESIDE, _MARGIN = 0.5, 4, 8, 1.5, 0.3
+_FEWEST_ROWS = 4
+_WIDER = 1.4  # than the spaces of its rows, which in typewriting line up by chance
+_LONGEST_WARP = 32_000
+
+
+class _Row(NamedTuple):
+    """What a line shows at a gutter."""
+
+    support: float
+    """One if it has a gap there, half if it ends there, and nothing if it stops short."""
+    wider: float = np.nan
+
+
+def split_at_gutters(pixels: Array, boxes: Array) -> Array:
+    if max(pixels.shape) > _LONGEST_WARP:
+        return boxes
+    lengths, heights = sides(boxes)
+    page = _Lines(pixels, boxes)
+    parts = []
+    for index, box in enumerate(boxes):
+        length, height = lengths[index], heights[index]
+        gaps = page.gaps(index) if length > 2 * _SHORTEST_SIDE * height else np.zeros((0, 2))
+        is_wide = gaps[:, 1] - gaps[:, 0] >= _NARROWEST * height
+        is_inner = np.minimum(gaps[:, 0], length - gaps[:, 1]) > _SHORTEST_SIDE * height
+        edges = [0.0]
+        for start, stop in gaps[is_wide & is_inner]:
+            if page.is_gutter(index, (start + stop) / 2):
+                margin = min(_MARGIN * height, (stop - start) / 3)
+                edges += [start + margin, stop - margin]
+        shares = np.reshape([*edges, length], (-1, 2)) / max(length, 1e-6)
+        parts += [_part(box, *pair) for pair in shares]
+    return np.array(parts, np.float32).reshape(-1, 4, 2)
+
+
+class _Lines:
+    def __init__(self, pixels: Array, boxes: Array) -> None:
+        self._boxes, self._heights = boxes, sides(boxes)[1]
+        self.gaps = cache(lambda index: gaps_along(pixels, boxes[index]))
+
+    def is_gutter(self, index: int, place: float) -> bool:
+        """Follow the blank up and down from that far along a line, until some line crosses it."""
+        box, height = self._boxes[index], self._heights[index]
+        along = (box[1] - box[0]) / np.linalg.norm(box[1] - box[0])
+        axes = np.array([along, along[::-1] * (-1, 1)]).T
+        x, y = np.moveaxis((self._boxes - box[0] - place * along) @ axes, 2, 0)
+        starts, stops, below = x.min(axis=1), x.max(axis=1), y.mean(axis=1) - height / 2
+        is_near = (abs(below) < _NEARBY * height) & (starts < _BESIDE * height)
+        is_near &= stops > -_BESIDE * height
+        rows: list[_Row] = []
+        for side in (below > -height / 2, below <= -height / 2):
+            for other in sorted(np.flatnonzero(is_near & side), key=lambda at: abs(below[at])):
+                if (row := self._row(other, -starts[other], stops[other], height)) is None:
+                    break
+                rows.append(row)
+        wider = [row.wider for row in rows if row.support == 1]
+        is_long = sum(row.support for row in rows) >= _FEWEST_ROWS
+        return is_long and bool(wider) and bool(np.median(wider) >= _WIDER)
+
+    def _row(self, index: int, before: float, after: float, height: float) -> _Row | None:
+        """None if its ink crosses. It reaches that far to each side of the place."""
+        if min(before, after) < _MARGIN * height:
+            return _Row(0.5)
+        gaps = self.gaps(index)
+        widths = gaps[:, 1] - gaps[:, 0]
+        is_there = (gaps[:, 0] < before) & (before < gaps[:, 1]) & (widths >= _NARROWEST * height)
+        if not is_there.any():
+            return None
+        spaces = widths[~is_there & (widths > height / 6)]
+        return _Row(1, widths[is_there][0] / (np.median(spaces) if len(spaces) else 1))
+
+
+def _part(box: Array, start: float, stop: float) -> Array:
+    along = box[1] - box[0]
+    part: Array = box[[0, 0, 3, 3]] + np.outer([start, stop, stop, start], along)
+    return part

@@ -1,0 +1,66 @@
+"""Characters so large that a near look sees only their strokes, or nothing."""
+
+import cv2
+import numpy as np
+
+from preprocess_ensemble.arrays import Array
+from preprocess_ensemble.boxes import sides
+from preprocess_ensemble.ink import ink_of
+from preprocess_ensemble.look import resized
+
+_ROWS = 200  # at which a box's ink is judged
+_GIANT = 0.35  # of the box's height: a mark that is this long is part of its character
+_SAME, _MOST = 0.6, 0.5
+_MOST_LINES_INSIDE = 1
+
+
+def with_headlines(page: Array, near: Array, far: Array) -> Array:
+    """Add each box from afar that holds giant marks, in the place of any boxes on their strokes.
+
+    From afar, a whole paragraph also looks like a character. Its marks are small, so it is no
+    headline, and its lines stay.
+    """
+    for box in far:
+        (left, top), (right, bottom) = np.rint([box.min(axis=0), box.max(axis=0)]).astype(int)
+        scale = min(1, _ROWS / max(1, min(right - left, bottom - top)))
+        ink = ink_of(resized(page[top:bottom, left:right], scale))
+        giants = _giants(ink)
+        places = np.rint((near - (left, top)) * scale).astype(np.int32)
+        centres = places.mean(axis=1)
+        inside = np.flatnonzero(((centres >= 0) & (centres < ink.shape[::-1])).all(axis=1))
+        strokes = [at for at in inside if _is_on(giants, ink, places[at])]
+        is_giant = giants.sum() > _MOST * ink.sum()
+        is_alone = len(inside) - len(strokes) <= _MOST_LINES_INSIDE
+        if is_giant and is_alone and not _covers(places[strokes], giants):
+            near = np.concatenate([np.delete(near, strokes, axis=0), box[np.newaxis]])
+    return near
+
+
+def _giants(ink: Array) -> Array:
+    """The long marks, less any that leave the box on two sides, as a frame or a rule does."""
+    _, marks, stats, _ = cv2.connectedComponentsWithStats(ink)
+    low, size = stats[:, :2], stats[:, 2:4]
+    touches = np.sum(low == 0, axis=1) + np.sum(low + size == ink.shape[::-1], axis=1)
+    is_giant = (size.max(axis=1) > _GIANT * min(ink.shape)) & (touches < 2)
+    is_giant[0] = False  # the paper
+    giants: Array = is_giant.astype(np.uint8)[marks]
+    return giants
+
+
+def _is_on(giants: Array, ink: Array, box: Array) -> bool:
+    within = _filled(ink.shape, [box])
+    return bool((giants & within).sum() >= _MOST * (ink & within).sum() > 0)
+
+
+def _covers(boxes: Array, giants: Array) -> bool:
+    """Whether the near look has the characters whole: in boxes as high as they are."""
+    _, _, width, height = cv2.boundingRect(giants)
+    whole = boxes[np.minimum(*sides(boxes)) > _SAME * min(width, height)]
+    return bool((giants & _filled(giants.shape, list(whole))).sum() > 0.9 * giants.sum())
+
+
+def _filled(shape: tuple[int, ...], boxes: list[Array]) -> Array:
+    mask = np.zeros(shape, np.uint8)
+    for box in boxes:
+        cv2.fillConvexPoly(mask, box, (1,))
+    return mask
