@@ -8,7 +8,10 @@ import numpy as np
 from postprocess_ensemble.direction import Array, runs_down, runs_leftwards, sides
 
 _SECTION_GAP = 2.5  # a blank strip this many lines high ends the columns above it
-_PROSE_SHARE = 0.5
+_PROSE_SHARE, _MOST = 0.5, 0.75
+# In line heights.
+_NARROWEST_COLUMN, _LOOSE_ROWS, _SET_APART = 8, 1.25, 0.25
+_LONGEST_HEADING = 3  # lines
 
 
 def reading_order(boxes: Array, texts: Sequence[str]) -> list[int]:
@@ -36,7 +39,7 @@ def _vertical_order(boxes: Array, texts: Sequence[str]) -> list[int]:
 def _horizontal_order(boxes: Array, texts: Sequence[str]) -> list[int]:
     if not texts:
         return []
-    page = _Page(_level(boxes), np.array([_is_prose(text) for text in texts]))
+    page = _Page(_level(boxes), texts)
     order: list[int] = []
     pending = [np.arange(len(texts))]
     while pending:
@@ -49,9 +52,10 @@ def _horizontal_order(boxes: Array, texts: Sequence[str]) -> list[int]:
 
 
 class _Page:
-    def __init__(self, boxes: Array, prose: Array) -> None:
+    def __init__(self, boxes: Array, texts: Sequence[str]) -> None:
         low, high = boxes.min(axis=1), boxes.max(axis=1)
-        self.prose = prose
+        self.prose = np.array([_is_prose(text) for text in texts])
+        self.starts_afresh = np.array([text[:1].isupper() or text[:1].isdigit() for text in texts])
         self.line_height = float(np.median((high - low).min(axis=1)))
         # A box has a margin round its text, so neighbours overlap until it is trimmed off.
         trim = (high - low).min(axis=1, keepdims=True) / 4
@@ -74,10 +78,17 @@ class _Page:
                 right = block[start:stop][~on_left[start:stop]]
                 size = min(len(left), len(right))
                 if size > most and self._are_columns(left, right):
-                    parts, most = [block[:start], left, right, block[stop:]], size
+                    heading = self._heading_under(left, right, block[stop:])
+                    below = np.concatenate([left[heading:], block[stop:]])
+                    parts, most = [block[:start], left[:heading], right, below], size
         return parts
 
     def row_by_row(self, block: Array) -> list[int]:
+        return [
+            line for row in self._rows(block) for line in sorted(row, key=self.left.__getitem__)
+        ]
+
+    def _rows(self, block: Array) -> list[list[int]]:
         middle = (self.top + self.bottom) / 2
         height = self.bottom - self.top
         rows: list[list[int]] = []
@@ -87,7 +98,7 @@ class _Page:
                 rows[-1].append(line)
             else:
                 rows.append([line])
-        return [line for row in rows for line in sorted(row, key=self.left.__getitem__)]
+        return rows
 
     def _gutters(self, block: Array) -> list[float]:
         """Places where, going right, one line ends and then another starts."""
@@ -102,9 +113,37 @@ class _Page:
         overlap = min(self.bottom[left].max(), self.bottom[right].max()) - max(
             self.top[left].min(), self.top[right].min()
         )
-        return bool(overlap > self.line_height) and all(
-            self.prose[side].mean() > _PROSE_SHARE for side in (left, right)
+        return (
+            bool(overlap > self.line_height)
+            and all(self.prose[side].mean() > _PROSE_SHARE for side in (left, right))
+            and (self._flows(left) or self._flows(right) or not self._is_table(left, right))
         )
+
+    def _flows(self, lines: Array) -> bool:
+        """Whether they fill a column, each going on from the one before, as cells do not."""
+        usual, full = np.percentile(self.right[lines] - self.left[lines], [50, 90])
+        is_filled = usual > max(_MOST * full, _NARROWEST_COLUMN * self.line_height)
+        return bool(is_filled and self.starts_afresh[lines].mean() < _MOST)
+
+    def _is_table(self, left: Array, right: Array) -> bool:
+        """Rows that run across both sides. Two tight blocks are likelier a pair of addresses."""
+        rows, on_left = self._rows(np.concatenate([left, right])), set(left.tolist())
+        across = [row for row in rows if 0 < len(on_left.intersection(row)) < len(row)]
+        if len(across) < max(2, _MOST * len(rows)):
+            return False
+        pitch = np.median(np.diff([self.bottom[row].mean() for row in across]))
+        is_wide = np.median([len(row) for row in across]) > 2
+        return bool(is_wide or pitch > _LOOSE_ROWS * self.line_height)
+
+    def _heading_under(self, left: Array, right: Array, below: Array) -> int:
+        """Where the left column ends, if its last few lines are the start of what is below."""
+        gaps = self.top[left][1:] - self.bottom[left][:-1]
+        for start in range(max(1, len(left) - _LONGEST_HEADING), len(left) if len(below) else 0):
+            to_below = self.top[below].min() - self.bottom[left[-1]]
+            least = max(np.median(gaps) + _SET_APART * self.line_height, _MOST * to_below)
+            if gaps[start - 1] > least and self.top[left[start]] > self.bottom[right].max():
+                return start
+        return len(left)
 
 
 def _runs(free: Array, breaks: Array) -> Iterator[tuple[int, int]]:

@@ -1,7 +1,6 @@
 """What a PDF says of its own page, put together with what was read on the picture of it."""
 
 from difflib import SequenceMatcher
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +9,8 @@ from postprocess_ensemble.order import reading_order
 from postprocess_ensemble.script import BASE_SCRIPTS, script_of
 from preprocess_ensemble.sheets import Sheet
 from preprocess_ensemble.text_layer import OwnLine
+from router_bls.ocr.records import Entry
 from router_bls.protocol.tensors import Array
-
-Entry = dict[str, Any]
-"""A page or a line, as the result has it."""
 
 _SURE, _ALIKE, _INSIDE = 0.9, 0.6, 0.6
 _FONT_CURE = "install a font for it, such as fonts-noto-cjk, or ask for `text_layer`"

@@ -9,6 +9,9 @@ from postprocess_ensemble.direction import Legibility
 from router_bls.protocol.report import FailedPage, Routing
 from router_bls.protocol.tensors import Array
 
+Entry = dict[str, Any]
+"""A page or a line, as the result has it."""
+
 
 class PageChoice(NamedTuple):
     """The tensor PAGE: which page to decode, and how to turn it."""
@@ -56,7 +59,7 @@ class Reading(BaseModel):
     """The tensor RESULT. Pages pass through as they are; `router_bls.client.Page` types them."""
 
     text: str
-    pages: list[dict[str, Any]]
+    pages: list[Entry]
     routing: Routing
     failed_pages: list[FailedPage] = []
 

@@ -1,7 +1,6 @@
 """`ocr_order`: fused lines and their boxes to the result, in reading order."""
 
 import json
-from typing import Any
 
 import numpy as np
 
@@ -9,14 +8,16 @@ from postprocess_ensemble.direction import (
     Legibility,
     better_ways,
     is_ideographic,
+    runs_leftwards,
     turned,
     turned_back,
     turns_of,
     viewed,
 )
 from postprocess_ensemble.order import reading_order
+from postprocess_ensemble.pieces import chains, joined_text
 from router_bls.backend.threaded import ThreadedStage
-from router_bls.ocr.records import PageOrigin, Reading, legibility_tensor
+from router_bls.ocr.records import Entry, PageOrigin, Reading, legibility_tensor
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.report import Routing
 from router_bls.protocol.tensors import Array, Tensors, bytes_tensor
@@ -60,18 +61,35 @@ class Order(ThreadedStage):
         }
 
 
-def _placed(entries: dict[int, dict[str, Any]], boxes: Array, turns: int) -> list[dict[str, Any]]:
-    """Each row's entry with its box, in reading order."""
-    lines, boxes = list(entries.values()), boxes[list(entries)]
-    for line, box, corners, turn in zip(lines, boxes, _whole(boxes), turns_of(boxes), strict=True):
-        line["box"] = corners
-        if turn:
-            line["turned"] = 90 * int(turn)
-        if words := line.get("words"):
+def _placed(entries: dict[int, Entry], boxes: Array, turns: int) -> list[Entry]:
+    """The rows' entries as lines with boxes, in reading order."""
+    pieces, boxes = list(entries.values()), boxes[list(entries)]
+    for piece, box in zip(pieces, boxes, strict=True):
+        if words := piece.get("words"):
             placed = zip(words, _whole(_within(box, [word[1:] for word in words])), strict=True)
-            line["words"] = [{"text": word[0], "box": corners} for word, corners in placed]
+            piece["words"] = [{"text": word[0], "box": corners} for word, corners in placed]
+    found = chains(boxes)
+    lines = [_joined([pieces[index] for index in chain]) for chain in found]
+    ends = np.array([(c[0], c[-1], c[-1], c[0]) for c in found], int).reshape(-1, 4)
+    boxes = boxes[ends, np.arange(4)]
+    for line, corners, turn in zip(lines, _whole(boxes), turns_of(boxes).tolist(), strict=True):
+        line.update({"box": corners, "turned": 90 * turn} if turn else {"box": corners})
     order = reading_order(viewed(turned(boxes, turns)), [line.get("text", "") for line in lines])
     return [lines[index] for index in order]
+
+
+def _joined(pieces: list[Entry]) -> Entry:
+    """It is as sure as its least sure piece, and is credited to the model of its longest."""
+    if len(pieces) == 1 or "text" not in pieces[0]:
+        return pieces[0]
+    if runs_leftwards("".join(piece["text"] for piece in pieces)):
+        pieces = pieces[::-1]
+    line = dict(max(pieces, key=lambda piece: len(piece["text"])))
+    line["text"] = joined_text([piece["text"] for piece in pieces])
+    line["confidence"] = min(piece["confidence"] for piece in pieces)
+    for listed in {"words", "candidates"} & line.keys():
+        line[listed] = [each for piece in pieces for each in piece.get(listed, ())]
+    return line
 
 
 def _within(box: Array, edges: list[list[float]]) -> Array:
