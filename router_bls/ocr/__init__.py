@@ -16,9 +16,21 @@ if TYPE_CHECKING:
     from router_bls.ocr.models.fuse import Fuse
     from router_bls.ocr.models.order import Order
     from router_bls.ocr.models.recognise import Recognise
+    from router_bls.ocr.models.script import Script
     from router_bls.ocr.models.stamp import Stamp
 
-__all__ = ["Crop", "Decode", "Detect", "Front", "Fuse", "Order", "Recognise", "Stamp", "open_image"]
+__all__ = [
+    "Crop",
+    "Decode",
+    "Detect",
+    "Front",
+    "Fuse",
+    "Order",
+    "Recognise",
+    "Script",
+    "Stamp",
+    "open_image",
+]
 
 
 def __getattr__(name: str) -> object:

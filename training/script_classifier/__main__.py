@@ -16,8 +16,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sources", type=Path, help="a folder to keep the fonts in")
     parser.add_argument("--output", type=Path, default=GRAPH)
-    parser.add_argument("--lines", type=int, default=60_000)
-    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--lines", type=int, default=15_000)
+    parser.add_argument("--steps", type=int, default=5_000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     # With one thread, the order of the sums does not depend on the number of cores.

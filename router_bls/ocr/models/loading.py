@@ -13,13 +13,16 @@ from router_bls.weights.manifest import Manifest
 
 
 def ingredients(instance: Instance, *, small_inputs: bool) -> tuple[Weights, Manifest, Compiler]:
-    cv2.setNumThreads(1)  # the cores are for the networks
     manifest = Manifest.read(instance.version_folder)
     weights = Weights(weights_folder(), manifest.weights).require()
-    compiler = partial(
+    return weights, manifest, compiler_for(instance, small_inputs=small_inputs)
+
+
+def compiler_for(instance: Instance, *, small_inputs: bool) -> Compiler:
+    cv2.setNumThreads(1)  # the cores are for the networks
+    return partial(
         compile_graph, gpu=instance.gpu, small_inputs=small_inputs, warn=instance.warn_of_fallback
     )
-    return weights, manifest, compiler
 
 
 def release_scratch_memory() -> None:

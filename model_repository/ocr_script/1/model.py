@@ -1,0 +1,5 @@
+from router_bls.ocr import Script
+
+
+class TritonPythonModel(Script):
+    pass
