@@ -1,0 +1,131 @@
+"""The shipped script classifier, and the choice that is made from its scores."""
+
+from functools import partial
+from pathlib import Path
+
+import cv2
+import matplotlib
+import numpy as np
+import pytest
+import yaml
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from preprocess_ensemble.crop import LINE_HEIGHT, MAX_LINE_WIDTH
+from router_bls.ocr.engines.onnx_runtime import OnnxRuntimeNetwork
+from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
+from router_bls.ocr.networks.scripts import (
+    BASE_SCRIPTS,
+    GRAPH,
+    OTHER_SCRIPTS,
+    SCRIPTS,
+    ScriptClassifier,
+    choose,
+    likeliest,
+)
+from scripts.make_scripts_sample import LINES
+from tests.support import paths
+
+FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
+EUROPEAN = (
+    "L'été dernier, il a déjà goûté à la crème brûlée",
+    "Größere Änderungen müssen früh geprüft werden",
+    "A informação não está disponível até amanhã",
+    "El niño pidió más información el miércoles",
+    "Příliš žluťoučký kůň úpěl ďábelské ódy",
+    "Zażółć gęślą jaźń, proszę o szybką odpowiedź",
+    "Öğrenciler bugün çalışmaya başladı",
+    "Țara își păstrează învățământul în limba română",
+    "Árvíztűrő tükörfúrógép és más szép dolgok",
+    "Đurđa će doći u četvrtak poslije ručka",
+    "Blåbærsyltetøy på skiva smaker også godt",
+)
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return ScriptClassifier(partial(OpenVinoNetwork, small_inputs=True))
+
+
+def cropped(page):
+    """About as the detector boxes a page's only line."""
+    left, top, right, bottom = ImageOps.invert(page).point(lambda ink: ink > 64).getbbox()
+    line = page.crop((left - 6, top - 5, right + 6, bottom + 5)).convert("RGB")
+    return np.asarray(line.resize((line.width * LINE_HEIGHT // line.height, LINE_HEIGHT)))
+
+
+def written(text, font="DejaVuSans.ttf"):
+    page = Image.new("L", (1200, 80), "white")
+    ImageDraw.Draw(page).text((20, 20), text, "black", ImageFont.truetype(FONTS / font, 28))
+    return cropped(page)
+
+
+@pytest.fixture(scope="module")
+def sample():
+    rows = np.split(np.asarray(Image.open(paths.SCRIPTS)), len(LINES))
+    return [cropped(Image.fromarray(row)) for row in rows]
+
+
+def scanned(crop):
+    small = cv2.resize(crop, None, fx=0.55, fy=0.55, interpolation=cv2.INTER_AREA)
+    grey = 70 + 0.55 * small + np.random.default_rng(0).normal(0, 5, (*small.shape[:2], 1))
+    return cv2.resize(grey.astype(np.uint8), crop.shape[1::-1])
+
+
+def test_it_is_under_a_megabyte():
+    assert GRAPH.stat().st_size < 1_000_000
+
+
+@pytest.mark.parametrize("change", [np.copy, np.invert, scanned])
+def test_each_line_alone_goes_to_its_scripts_recogniser(classifier, sample, change):
+    scores = classifier.score([change(crop) for crop in sample])
+    assert [likeliest(line) for line in scores] == [line.script for line in LINES]
+    wanted = ["base" if line.script in BASE_SCRIPTS else line.script for line in LINES]
+    assert [choose([line])[0].removeprefix("maybe_") for line in scores] == wanted
+
+
+@pytest.mark.parametrize("font", ["DejaVuSans.ttf", "DejaVuSerif.ttf", "DejaVuSansMono-Bold.ttf"])
+def test_european_diacritics_stay_with_the_base_either_way_up(classifier, font):
+    crops = [written(case(text), font) for text in EUROPEAN for case in (str, str.upper)]
+    crops += [np.ascontiguousarray(crop[::-1, ::-1]) for crop in crops]
+    assert set(choose(classifier.score(crops))) == {"base"}
+
+
+def test_another_script_is_found_at_the_end_of_a_very_long_line(classifier):
+    english, russian = written("Your order was sent today"), written("Ваш заказ уже отправлен")
+    lines = [np.hstack([english] * 8), np.hstack([*[english] * 7, russian, russian])]
+    assert [likeliest(line) for line in classifier.score(lines)] == ["latin", "cyrillic"]
+
+
+def test_what_is_no_text_stays_with_the_base(classifier):
+    noise = np.random.default_rng(0).integers(0, 256, (LINE_HEIGHT, MAX_LINE_WIDTH, 3), np.uint8)
+    crops = [noise, noise[:, :200], noise[:, :1], np.zeros_like(noise[:, :90])]
+    assert choose(classifier.score(crops)) == ["base"] * len(crops)
+
+
+def test_the_gpus_engine_scores_a_batch_as_each_line_is_scored_alone(classifier, sample):
+    crops = [*sample, *(crop[:, :200] for crop in sample)]
+    batched = ScriptClassifier(partial(OnnxRuntimeNetwork, gpu=None)).score(crops)
+    alone = [classifier.score([crop])[0] for crop in crops]
+    np.testing.assert_allclose(batched, alone, atol=0.5)  # the CPU's engine may use bf16
+
+
+def logits(**odds):
+    """Those of a line with these log odds against Latin."""
+    return np.array([{"latin": 0, **odds}.get(script, -30) for script in SCRIPTS], np.float32)
+
+
+def test_a_doubtful_line_needs_less_evidence_for_a_script_that_its_page_surely_has():
+    doubtful, english = logits(cyrillic=0.5, greek=1), logits(cyrillic=-9)
+    assert choose([doubtful, english]) == ["base", "base"]
+    page = [doubtful, english, logits(cyrillic=15)]
+    assert choose(page) == ["maybe_cyrillic", "base", "cyrillic"]
+    assert choose([doubtful, logits(korean=15)]) == ["base", "korean"]
+
+
+@pytest.mark.parametrize("folder", [paths.REPOSITORY, paths.ROOT / "deploy" / "base"])
+def test_the_shipped_routes_have_a_case_for_every_choice(folder):
+    routes = yaml.safe_load((folder / "ocr_router.routes.yaml").read_text())["routes"]
+    cases, recognisers = routes["auto"]["cases"], {line.script: line.recogniser for line in LINES}
+    for script in OTHER_SCRIPTS:
+        assert cases[script] == recognisers[script]
+        assert cases[f"maybe_{script}"] == {"all": ["base", recognisers[script]]}
