@@ -47,9 +47,9 @@ async def call(
         if request.tap:
             await _stream(await _threads.run(lambda: theirs.exec(decoupled=True)), request.tap)
             return {}
-        return wire.outputs_of(await _threads.run(theirs.exec))
+        return wire.outputs_of(await _threads.run(theirs.exec), target.model)
     except pb_utils.TritonModelException as error:
-        raise from_message(str(error)) from None
+        raise from_message(str(error), callee=target.model) from None
 
 
 def _tensor(request: Request, name: str, array: Array) -> pb_utils.Tensor:

@@ -20,7 +20,7 @@ from router_bls.triton.own_server import OwnGrpc
 
 class Loopback:
     def __init__(self, port: OwnGrpc) -> None:
-        self._client, self._headers = Address(port.url).connect(aio), port.headers
+        self._client, self._headers = Address(port.url).connect(aio, direct=True), port.headers
 
     async def stream(
         self, target: Target, request: Request, parameters: Mapping[str, Value]
@@ -35,4 +35,4 @@ class Loopback:
         except InferenceServerException as error:
             if error.status() in ("StatusCode.UNAVAILABLE", "StatusCode.CANCELLED"):
                 raise Unavailable("the server's gRPC port is closed") from None
-            raise from_message(error.message()) from None
+            raise from_message(error.message(), callee=target.model) from None

@@ -140,7 +140,7 @@ class RemoteTransport:
             parameters = self._parameters_for(request)
             return await grpc_call.call(client, headers, target, request, parameters)
         except InferenceServerException as error:
-            raise _explained(error, url) from None
+            raise _explained(error, url, target.model) from None
 
     def _connect(self, target: Target, url: str) -> tuple[Any, dict[str, str]]:
         token = os.environ.get(target.token_variable) if target.token_variable else None
@@ -160,12 +160,12 @@ def _status(error: InferenceServerException) -> str:
     return str(error.status()).removeprefix("StatusCode.")
 
 
-def _explained(error: InferenceServerException, url: str) -> RouterError:
+def _explained(error: InferenceServerException, url: str, callee: str = "") -> RouterError:
     """gRPC's own messages may hold addresses, which are not a caller's business."""
     status, message = _status(error), error.message()
     if message.startswith("This protocol is restricted"):
         return _Declined("a server needs a token, or another one")
-    ours = from_message(message, BadInput if status == "INVALID_ARGUMENT" else RouterError)
+    ours = from_message(message, BadInput if status == "INVALID_ARGUMENT" else RouterError, callee)
     if isinstance(ours, NotLoaded):
         return _Declined("a server does not have it loaded")
     is_plain = type(ours) is RouterError and not is_tagged(message)

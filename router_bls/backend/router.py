@@ -199,7 +199,8 @@ class Router(Deferred):
             leaf.model for leaf in table.filled_in() if not (leaf.load and self._loader)
         }
         if self._loader:
-            always = (target for _, target in table.targets if not (target.load or target.url))
+            targets = [*(target for _, target in table.targets), *table.filled_in()]
+            always = (target for target in targets if not (target.load or target.url))
             self._loader.keep({target.model for target in always} & models)
             models |= self._loader.loaded()
         died, reloaded = self._catalogue.refresh(models)

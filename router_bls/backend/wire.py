@@ -78,11 +78,11 @@ def loading() -> Iterator[None]:
         raise pb_utils.TritonModelException(str(error)) from None
 
 
-def outputs_of(response: pb_utils.InferenceResponse) -> Tensors:
+def outputs_of(response: pb_utils.InferenceResponse, callee: str = "") -> Tensors:
     """Of a call to another model."""
     if response.has_error():
         reason = response.error()  # its code is always INTERNAL before Triton 25.04
-        raise from_message(reason.message(), _by_code().get(reason.code(), RouterError))
+        raise from_message(reason.message(), _by_code().get(reason.code(), RouterError), callee)
     return arrays(response.output_tensors())
 
 

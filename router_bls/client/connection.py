@@ -41,12 +41,15 @@ class Address:
     def headers(self) -> dict[str, str]:
         return {GRPC_PREFIX + TOKEN_HEADER: checked_token(self.token)} if self.token else {}
 
-    def connect(self, api: Any) -> Any:
+    def connect(self, api: Any, *, direct: bool = False) -> Any:
+        """A `direct` connection, or one to this machine, ignores `http_proxy` and the like."""
+        is_local = self.url.startswith(("127.", "localhost:", "[::1]"))
+        settings = [*_CHANNEL, ("grpc.enable_http_proxy", int(not (direct or is_local)))]
         trusted = None if isinstance(self.tls, bool) else str(self.tls)
         try:
             with explained(self.url):
                 return api.InferenceServerClient(
-                    self.url, ssl=bool(self.tls), root_certificates=trusted, channel_args=_CHANNEL
+                    self.url, ssl=bool(self.tls), root_certificates=trusted, channel_args=settings
                 )
         except OSError as error:
             raise SetupError(f"Cannot read {trusted}: {error.strerror}.") from error

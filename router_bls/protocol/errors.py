@@ -89,7 +89,7 @@ _BY_STATUS = {
     for kind in (RouterError, BadInput, Unavailable, Busy, BreakerOpen, TimedOut, Late)
 }
 _TAGGED = re.compile(rf"\[({'|'.join(_BY_STATUS)})\] (.*)")
-_NOT_LOADED = re.compile(r"Model '[^']*' is not ready|Request for unknown model")
+_NOT_LOADED = re.compile(r"Model '([^']*)' is not ready|Request for unknown model(?:: '([^']*)')?")
 _DEAD = re.compile(r"Stub process .*(not healthy|unhealthy)")
 # Before 25.07 these go on to name the region's key, with which a caller could write to it.
 _NO_SHARED_MEMORY = re.compile(
@@ -117,14 +117,22 @@ def is_tagged(message: str) -> bool:
     return _TAGGED.search(message) is not None
 
 
-def from_message(message: str, otherwise: type[RouterError] = RouterError) -> RouterError:
-    """Recover the error that a model meant, less any traceback, path or region's key."""
+def from_message(
+    message: str, otherwise: type[RouterError] = RouterError, callee: str = ""
+) -> RouterError:
+    """Recover the error that a model meant, less any traceback, path or region's key.
+
+    `callee` is the model that was called. It may have done half its work when it finds that
+    another is not loaded, so only its own absence is a `NotLoaded`, which is safe to retry.
+    """
     first_line = message.partition("\n")[0]
     if tagged := _TAGGED.search(first_line):
         return _BY_STATUS[tagged[1]](tagged[2])
     if _NO_SHARED_MEMORY.search(message):
         return NoSharedMemory()
-    if _NOT_LOADED.search(first_line):
+    if absent := _NOT_LOADED.search(first_line):
+        if callee and (name := absent[1] or absent[2]) and name != callee:
+            return Unavailable(f"it needs model {quoted(name)}, which is not loaded")
         return NotLoaded("it is not loaded")
     if _DEAD.search(first_line):
         return Unavailable("its process died")

@@ -243,6 +243,11 @@ class Outputs:
 
 def _undeclared(layer: Layer) -> RouterError:
     models = " and ".join(map(repr, layer.models))
+    if any(part.origin and part.origin.pattern for part in layer.parts):
+        return BadInput(
+            f"the router's config has no output for the answer of {models}: name one match of "
+            f"a pattern at a time, or give the router the output {ANSWERS}"
+        )
     return RouterError(
         f"the router's config has no output for the answer that route {layer.route!r} got from "
         f"{models}: {_CURE}"

@@ -78,11 +78,28 @@ class Table:
     def plan(self, parameters: Parameters) -> Plan:
         """Made once for each choice, since most callers repeat a few."""
         choice = repr(parameters.values.get("models")), repr(parameters.values.get("need"))
-        if (plan := self._plans.get(choice)) is None:
+        if (plan := self._plans.get(choice)) is None or (self.patterns and self._is_stale(plan)):
+            self._plans.pop(choice, None)
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             plan = self._plans[choice] = self._plan(parameters)
         return plan
+
+    def _is_stale(self, plan: Plan) -> bool:
+        """Folders come and go, and with them the pattern that a name goes to."""
+        return any(
+            origin.pattern != next((each for each, _ in self._matches(origin.route)), None)
+            for origin in (entry.origin for entry in plan.entries)
+            if origin.pattern
+        )
+
+    def _matches(self, name: str) -> Iterator[tuple[str, str]]:
+        """Each pattern that has its models for this name, with what its `*` stands for."""
+        for pattern in self.patterns:
+            if (part := starred_part(pattern, name)) is not None and all(
+                self.has_model(each.replace(STAR, part)) for each in _starred(self.routes[pattern])
+            ):
+                yield pattern, part
 
     def _plan(self, parameters: Parameters) -> Plan:
         names = parameters.names("models")
@@ -101,11 +118,8 @@ class Table:
         if not name.startswith("_") and STAR not in name:
             if name in self.routes:
                 return Entry(self.routes[name], Origin(name))
-            for pattern in self.patterns:
-                if (part := starred_part(pattern, name)) is None:
-                    continue
-                models = (each.replace(STAR, part) for each in _starred(self.routes[pattern]))
-                if all(map(self.has_model, models)) and (route := self.fill(pattern, part)):
+            for pattern, part in self._matches(name):
+                if route := self.fill(pattern, part):
                     return Entry(route, Origin(name, pattern=pattern))
         cause = unknown("name", name, self.public, most=_MOST_LISTED)
         raise BadInput(f"parameter 'models': {cause}")

@@ -21,6 +21,7 @@ from router_bls.triton.workers import Workers
 
 _ASK_SECONDS, _UNLOAD_SECONDS, _LOAD_SECONDS = 5, 30, 600
 _POLL_SECONDS = 0.1
+_LEAKY_SECONDS = 3  # Triton 2.51 never lets go of some models that have streamed
 
 
 class ModelControl:
@@ -38,7 +39,10 @@ class ModelControl:
             self._change(model, "load", {}, _LOAD_SECONDS)
         except RouterError:
             # Triton tells its caller only that it "failed to poll".
-            if (self._repository.folder / model / CONFIG).exists() and not self._config(model):
+            folder = self._repository.folder / model
+            if not any(folder.glob("*")):
+                raise Unavailable("its folder is empty or gone") from None
+            if (folder / CONFIG).exists() and not self._config(model):
                 cause = from_message(self._repository.fault(model))
                 raise Unavailable(f"its config cannot be read: {cause}") from None
             raise
@@ -46,12 +50,15 @@ class ModelControl:
     def unload(self, model: str) -> None:
         """With the steps that were loaded only for it. Returns once its memory is free."""
         self._change(model, "unload", {"unload_dependents": True}, _LOAD_SECONDS)
-        give_up = time.monotonic() + _UNLOAD_SECONDS
+        config = self._config(model)
+        streams = config and config.model_transaction_policy.decoupled
+        seconds = _LEAKY_SECONDS if streams else _UNLOAD_SECONDS
+        give_up = time.monotonic() + seconds
         while any(
             each["name"] == model and each.get("state") == "UNLOADING" for each in self._index()
         ):
             if time.monotonic() > give_up:
-                raise Unavailable(f"Triton still holds it after {_UNLOAD_SECONDS} seconds")
+                raise Unavailable(f"Triton still holds it after {seconds} seconds")
             time.sleep(_POLL_SECONDS)
 
     def steps(self, model: str) -> set[str]:
@@ -83,7 +90,9 @@ class ModelControl:
     def resident(self) -> Mapping[str, int]:
         """Of the Python models. Others run inside the server, where their shares cannot be told."""
         sizes: Counter[str] = Counter()
-        for worker in Workers(self._pid).alive():
+        workers = sorted(Workers(self._pid).alive(), key=lambda worker: worker.started)
+        # An older process of the same instance is one that Triton has leaked.
+        for worker in {(w.model, w.version, w.instance): w for w in workers}.values():
             with suppress(psutil.Error):
                 sizes[worker.model] += psutil.Process(worker.pid).memory_info().rss
         return sizes
@@ -106,7 +115,8 @@ class ModelControl:
         self, api: str, method: str, path: str, body: str = "", seconds: float = _ASK_SECONDS
     ) -> tuple[int, bytes]:
         if not self._server.is_served:
-            raise Unavailable("loading on demand needs the server's HTTP port, which is turned off")
+            cause = "which is turned off, or shared with other servers"
+            raise Unavailable(f"loading on demand needs the server's HTTP port, {cause}")
         try:
             with closing(self._server.connect(seconds)) as connection:
                 connection.request(method, f"/v2/{path}", body, self._server.headers(api))

@@ -12,7 +12,8 @@ _UNFIT_FLAGS = "--grpc-use-ssl", "--grpc-use-ssl-mutual", "--reuse-grpc-port"
 
 class OwnHttp:
     def __init__(self) -> None:
-        self.is_served = server_switch("--allow-http", default=True)
+        is_shared = server_switch("--reuse-http-port", default=False)
+        self.is_served = server_switch("--allow-http", default=True) and not is_shared
         self._host = _host("--http-address")
         self._port = int(server_option("--http-port") or 8000)
         self._rules = server_options("--http-restricted-api")

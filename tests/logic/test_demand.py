@@ -68,9 +68,12 @@ def test_small_models_do_not_overtake_a_large_one():
     ledger = ledger_of(
         slot("a", size=5), slot("large", "waiting", 2, 8), slot("small", "waiting", 1)
     )
-    assert ledger.to_load(Room(9, 10)) == []
-    assert [each.model for each in ledger.to_load(Room(9, 14))] == ["large", "small"]
-    assert len(ledger.to_load(Room(9, 14, is_budgeted=True))) == 1  # since none has been measured
+    assert ledger.to_load(Room(9, 10), 0) == []
+    assert [each.model for each in ledger.to_load(Room(9, 14), 0)] == ["large", "small"]
+    budget = Room(9, 14, is_budgeted=True)
+    [first] = ledger.to_load(budget, 0)  # since none has been measured
+    first.become("loading", 0)
+    assert [len(ledger.to_load(budget, now)) for now in (1, 6)] == [0, 1]
 
 
 def test_retries_slow_down():
@@ -87,7 +90,7 @@ NAMES = st.sets(st.integers(0, 9).map(str))
 @given(SLOTS, st.integers(1, 8), st.integers(5, 20), NAMES, NAMES)
 def test_loads_fit_and_only_what_may_leave_is_chosen(slots, count, size, called, kept):
     ledger, room = ledger_of(*slots), Room(count, size)
-    if starting := ledger.to_load(room):
+    if starting := ledger.to_load(room, 0):
         assert room.holds([*ledger.having(*PRESENT), *starting])
         assert starting == ledger.having("waiting")[: len(starting)]
     chosen = [each for each, _ in ledger.to_evict(room, Uses({}, called, kept), NOW)]

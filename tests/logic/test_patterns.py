@@ -1,6 +1,7 @@
 """Routes whose names hold a `*`."""
 
 import re
+import shutil
 
 import pytest
 from hypothesis import given
@@ -50,6 +51,18 @@ def reached(repository, name):
 )
 def test_a_name_goes_to_the_most_particular_route(repository, name, route, models):
     assert reached(repository, name) == ((route,), models)
+
+
+def test_a_name_that_was_asked_for_before_follows_its_folders(repository):
+    table, asked = live_routes(repository, "router").table, Parameters({"models": "t_big_b"})
+    toys.add_toy(repository.folder, "tenant_big_b")
+    assert table.plan(asked).written == ("t_*",)
+    toys.add_toy(repository.folder, "large_b")
+    assert table.plan(asked).written == ("t_big_*",)
+    for model in ("large_b", "tenant_big_b"):
+        shutil.rmtree(repository.folder / model)
+    with pytest.raises(BadInput, match="unknown name"):
+        table.plan(asked)
 
 
 @pytest.mark.parametrize("name", ["pair_b", "router", "..", ".", "_x", "*", "other/1", "t_a\0"])

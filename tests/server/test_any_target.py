@@ -13,6 +13,7 @@ import trustme
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import BadInput, Client, RouterError, Unavailable
+from router_bls.launcher.settings import Ports
 from tests.support import servers, toys
 from tests.support.collector import collector
 from tests.support.docs import block
@@ -75,12 +76,15 @@ def all_of(tmp_path_factory):
         f"--grpc-{flag}={guarded}/server.pem" for flag in ("server-cert", "server-key", "root-cert")
     ]
     rule = "--grpc-restricted-protocol=inference,model-config:router-bls-token=hush"
+    closed_proxy = f"http://127.0.0.1:{Ports.free().http}"  # which local calls must not use
     with ExitStack() as stack:
         tracing, spans = stack.enter_context(collector())
         flags = [servers.QUICK_START, *tracing]
         yield Servers(
             stack.enter_context(
-                servers.plain(models, near, "pick", flags=flags, **{TOKEN: "hush"})
+                servers.plain(
+                    models, near, "pick", flags=flags, **{TOKEN: "hush"}, grpc_proxy=closed_proxy
+                )
             ),
             stack.enter_context(servers.plain(far_repository(far), far, "router", flags=flags)),
             stack.enter_context(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from router_bls.client import Client
+from router_bls.client import Client, Unavailable
 from tests.support import servers, toys
 from tests.support.browser import browser_tab, expect
 from tests.support.console import at, console
@@ -131,6 +131,15 @@ def test_a_call_and_another_routers_session_keep_their_models(server):
     with servers.traffic(lambda: toys.who(server, models="t_b"), clients=1):
         toys.ask(server, models="t_c")
         wait_for(lambda: toys.ask(server, models="t_d") and "counter" not in loaded(server))
+
+
+def test_a_model_that_lacks_another_is_not_called_twice(server):
+    with Client(server.url) as client:
+        client.infer("router", {"X": np.int32([[1]])}, models="t_a")
+        before = server.grpc.get_inference_statistics("t_a").model_stats[0].execution_count
+        with pytest.raises(Unavailable, match="it needs model 'absent', which is not loaded"):
+            client.infer("router", {"X": np.int32([[-404]])}, models="t_a")
+    assert server.grpc.get_inference_statistics("t_a").model_stats[0].execution_count <= before + 1
 
 
 def test_a_failed_load_names_its_cause_and_is_not_retried_at_once(server):

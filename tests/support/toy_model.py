@@ -35,6 +35,11 @@ class TritonPythonModel:
                 "the store is restricted", pb_utils.TritonError.UNAVAILABLE
             )
             return pb_utils.InferenceResponse(error=error)
+        if (x == -404).any():
+            call = pb_utils.InferenceRequest(
+                model_name="absent", inputs=[], requested_output_names=[]
+            )
+            return pb_utils.InferenceResponse(error=call.exec().error())
         if (x < 0).any():
             reason = "[bad_input] X is negative" if (x == -1).any() else "X is out of range"
             error = pb_utils.TritonError(reason, pb_utils.TritonError.INVALID_ARG)

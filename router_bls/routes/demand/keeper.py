@@ -60,7 +60,7 @@ class Keeper:
             self._adopt_orphans(ledger, now)
             outcomes = {model: self._want(ledger, model, wanted[model], now) for model in wanted}
             ledger.forget_unwanted(now)
-            for slot in ledger.to_load(self._room):
+            for slot in ledger.to_load(self._room, now):
                 self._start(self._load, slot)
                 slot.become("loading", now)
             self._make_room(ledger, now)

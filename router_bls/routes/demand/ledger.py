@@ -11,6 +11,7 @@ _MOST_LOADING = 4  # as many as Triton has threads for
 _LEAST_QUIET_SECONDS, _MOST_QUIET_SECONDS = 0.25, 5
 _LEAST_TURN_SECONDS, _LOADS_A_TURN = 2, 4
 _PATIENCE_SECONDS = 1  # for some model to fall idle, before a busy one is made to
+_ALONE_SECONDS = 5  # for the first load to show what a model takes, before the next begins
 _CLOSING_SECONDS = 5  # for its calls to end, before another is tried
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 2, 60
 _MOST_REMEMBERED = 1000
@@ -114,10 +115,13 @@ class Ledger:
             elif slot.state == "waiting" and now > slot.wanted_at + WISH_SECONDS:
                 slot.state = "failed"
 
-    def to_load(self, room: Room) -> list[Slot]:
+    def to_load(self, room: Room, now: float) -> list[Slot]:
         """Strictly in the order of asking, so that small models cannot starve a large one."""
         # Until one model has been measured, nothing says how many would fit.
-        at_once = 1 if room.is_budgeted and not self.sizes else _MOST_LOADING
+        is_slow = all(now > slot.since + _ALONE_SECONDS for slot in self.having("loading"))
+        at_once = _MOST_LOADING
+        if room.is_budgeted and not self.sizes:
+            at_once = min(at_once, len(self.having("loading")) + is_slow)
         present, starting = self.having(*PRESENT), []
         for slot in self.having("waiting")[: max(0, at_once - len(self.having("loading")))]:
             if not room.holds(present := [*present, slot]):

@@ -24,6 +24,9 @@ class Model(Route, Target, frozen=True):
         try:
             return await self._call_held(job, loader)
         except NotLoaded:
+            chunk = job.request.chunk
+            if job.record.streaming or (chunk and not chunk.start):
+                raise  # a new process could not take up where the old one left off
             loader.doubt(self.model)
             return await self._call_held(job, loader)
 
