@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from benchmarks import gpu, ocr, padding, rollouts, routing, scale, scripts, soak, tenants
+from benchmarks import (
+    documents,
+    gpu,
+    ocr,
+    padding,
+    rollouts,
+    routing,
+    scale,
+    scripts,
+    soak,
+    tenants,
+    words,
+)
 from benchmarks.router_soak.command import router_soak
 from router_bls.protocol.errors import RouterError, SetupError
 
@@ -15,6 +27,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(ocr.ocr)
+app.command()(documents.documents)
+app.command()(words.words)
 app.command()(padding.padding)
 app.command()(rollouts.rollouts)
 app.command()(routing.routing)

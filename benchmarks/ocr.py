@@ -20,7 +20,7 @@ from benchmarks.peer import PEERS
 from benchmarks.scores import f1_by_group, order_score
 from router_bls.cli.common import WeightsOption, stderr
 from router_bls.ocr.compare.labels import LabelledPage, labelled_pages
-from router_bls.protocol.errors import SetupError, unknown
+from router_bls.protocol.errors import SetupError, listed, unknown
 
 _CLIENTS = (1, 2)
 
@@ -36,7 +36,7 @@ class Record:
 
 
 def ocr(
-    folder: Annotated[Path, typer.Argument(help="Labelled pages: see docs/comparing.md.")],
+    folders: Annotated[list[Path], typer.Argument(help="Labelled pages: see docs/comparing.md.")],
     weights: WeightsOption = None,
     models: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Also measure this choice. Repeatable.")
@@ -49,8 +49,8 @@ def ocr(
     if only and only not in PEERS:
         raise SetupError(f"Cannot run {unknown('peer', only, PEERS)}.")
     names = [only] if only else list(PEERS)
-    if not (pages := labelled_pages(folder)):
-        raise SetupError(f"There are no labelled pages under {folder}.")
+    if not (pages := [page for folder in folders for page in labelled_pages(folder)]):
+        raise SetupError(f"There are no labelled pages under {listed(map(str, folders))}.")
     files = [str(page.file) for page in pages]
     records: dict[tuple[str, int], Record] = defaultdict(Record)
     with ExitStack() as stack:

@@ -111,4 +111,5 @@ def turned_back(points: Array, size: Sequence[int], quarter_turns: int) -> tuple
 def turns_of(boxes: Array) -> Array:
     """For each box, the anticlockwise quarter turns that bring its text upright."""
     along = boxes[:, 1] - boxes[:, 0]
-    return np.rint(np.arctan2(along[:, 1], along[:, 0]) / (np.pi / 2)).astype(int) % 4
+    turns: Array = np.rint(np.arctan2(along[:, 1], along[:, 0]) / (np.pi / 2)).astype(int) % 4
+    return turns

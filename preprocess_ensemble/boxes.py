@@ -70,8 +70,8 @@ def _straightened(
         return []
     axes = np.array([along / length, across / breadth])
     x, y = ((points - corners[0]) @ axes.T).T
-    curve = np.polynomial.Polynomial.fit(x, y, 4)
-    strayed = np.abs(curve(x) - np.polynomial.Polynomial.fit(x, y, 1)(x)).max()
+    curve = np.poly1d(np.polyfit(x, y, 4))
+    strayed = np.abs(curve(x) - np.polyval(np.polyfit(x, y, 1), x)).max()
     if strayed < _BENT * core / 2 or np.std(y - curve(x)) > 0.4 * (core + 1):  # two lines touch
         return []
     height = core * (1 + thresholds.unclip_ratio) + 1

@@ -51,10 +51,11 @@ def lift_text(page: PdfPage) -> tuple[list[OwnLine], list[OwnLine], Image.Image]
     for text in page.page.get_objects([pdfium.raw.FPDF_PAGEOBJ_TEXT]):
         pdfium.raw.FPDFPageObj_SetIsActive(text, False)
     bare = page.render()
-    ink = np.not_equal(picture.convert("L"), bare.convert("L"))
+    ink = np.asarray(picture.convert("L")) != np.asarray(bare.convert("L"))
     # What leaves no mark is hidden: white on white, off the page, or under a picture or a bar.
     seen = [glyph for glyph in glyphs if glyph.is_missing or ink[_extent(glyph.corners)].any()]
-    sound, undrawn, candidates = [], [], {}
+    sound, undrawn = [], []
+    candidates: dict[str, OwnLine] = {}
     for run in _runs(seen):
         line, is_missing = _line(run), any(glyph.is_missing for glyph in run)
         if _is_sound(line.text):

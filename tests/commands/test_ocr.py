@@ -1,9 +1,12 @@
 import json
+from xml.etree import ElementTree
 
+import pytest
 from PIL import Image, ImageColor
 
 from router_bls.launcher.settings import Ports
 from router_bls.ocr.draw import COLOURS
+from tests.support.files import edited_pdf, shown, typeset
 from tests.support.pages import SAMPLE_LINES, page
 from tests.support.paths import SAMPLE
 from tests.support.servers import run
@@ -45,3 +48,39 @@ def test_what_would_fail_every_file_is_said_once(ocr_server):
         done = run("ocr", SAMPLE, SAMPLE, *options)
         [line] = done.stderr.splitlines()
         assert (done.returncode, cause in line) == (1, True)
+
+
+def test_a_folder_is_written_file_by_file_and_a_second_run_does_the_rest(ocr_server, tmp_path):
+    scans, out = tmp_path / "scans", tmp_path / "scans" / "text"
+    (scans / "May").mkdir(parents=True)
+    files = {
+        "a.png": page("First page"),
+        "a.pdf": edited_pdf(typeset(shown("One"), shown("Two")), lambda pdf: pdf.encrypt("key")),
+        "May/bad.png": b"junk",
+        "Thumbs.db": b"junk",
+    }
+    for name, data in files.items():
+        (scans / name).write_bytes(data)
+    command = "ocr", scans, "--output", out, "--url", ocr_server.url, "--password", "key"
+    done = run(*command)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
+    written = {file.name: file.read_text() for file in out.rglob("*")}
+    assert written == {"a.png.txt": "First page\n", "a.pdf.txt": "One\n\nTwo\n"}
+    (scans / "May" / "bad.png").write_bytes(page("Mended"))
+    before = ocr_server.statistics("ocr_detect")[0]
+    done = run(*command)
+    assert (done.returncode, done.stderr) == (0, "Already done: 2 of 3.\n")
+    assert (out / "May" / "bad.png.txt").read_text() == "Mended\n"
+    assert ocr_server.statistics("ocr_detect")[0] == before + 1
+
+
+def test_hocr_of_a_range_keeps_text_as_text(ocr_server, tmp_path):
+    (file := tmp_path / "<a>\x01.pdf").write_bytes(typeset(shown("One"), shown("R&D <b>")))
+    options = "--format", "hocr", "--pages", "2-", "--text-layer"
+    html = ElementTree.fromstring(run("ocr", file, "--url", ocr_server.url, *options).stdout)
+    [sheet] = html.findall(".//*[@class='ocr_page']")
+    assert "ppageno 1" in sheet.get("title")
+    words = sheet.findall(".//*[@class='ocrx_word']")
+    assert [word.text for word in words] == ["R&D", "<b>"]
+    box = [int(edge) for edge in words[0].get("title").partition(";")[0].split()[1:]]
+    assert box == pytest.approx([86, 111, 164, 139], abs=3)

@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from postprocess_ensemble.direction import Legibility
-from preprocess_ensemble.files import File
+from preprocess_ensemble.sheets import Sheet
 from router_bls.ocr.document import Document
+from router_bls.ocr.options import FileOptions
+from router_bls.ocr.passes import Passes
 from router_bls.ocr.pipeline import Pipeline
 from router_bls.ocr.records import PageChoice, legibility_tensor
 from router_bls.protocol.answers import Answer, Answers
@@ -35,6 +38,21 @@ CALL = {
 }
 
 
+@dataclass
+class Pages:
+    """A source whose pages hold only their numbers."""
+
+    count: int
+    pixels: int
+    is_drawn = True
+
+    async def count_pages(self):
+        return self.count
+
+    async def sheet(self, number, text_layer):
+        return Sheet(b"%d" % number, self.pixels)
+
+
 class Stages:
     """Every page reads as its number and turns. Those in `upside_down` read badly until turned."""
 
@@ -51,7 +69,8 @@ class Stages:
             sure = Answers((Answer("a", "1", np.arange(1), {"CONFIDENCE": np.ones(1)}),))
             report = {"revision": "r", "partial": False, "calls": [CALL]}
             return {"ANSWERS": pack(sure), "REPORT": bytes_tensor(json.dumps(report).encode())}
-        number, turns = PageChoice.of(request.tensors["PAGE"])
+        number = int(request.tensors["IMAGE"][0])
+        turns = PageChoice.of(request.tensors["PAGE"]).quarter_turns
         self.passes.append((number, turns))
         if "stuck" in request.parameters.values["models"]:
             await asyncio.Event().wait()
@@ -62,17 +81,14 @@ class Stages:
         result = {"text": f"{number}/{turns}", "pages": [{"n": number}], "routing": routing}
         return {
             "RESULT": bytes_tensor(json.dumps(result).encode()),
-            "PAGES": np.array([self.pages]),
-            "VERDICT": legibility_tensor(
-                Legibility(self.sureness if is_bad else 0.99, False, False)
-            ),
+            "VERDICT": legibility_tensor(Legibility(self.sureness if is_bad else 0.99, turns)),
             "DOUBTFUL": np.zeros((int(is_bad), 48, 9, 3), np.uint8),
         }
 
     def read(self, models="a", pixels=1000):
         request = Request({}, Parameters({"models": models}))
-        file = File(b"file", False, (0,), pixels)
-        document = Document(file, request, TABLE.plan(request.parameters), self.pipeline)
+        passes = Passes(request, TABLE.plan(request.parameters), self.pipeline)
+        document = Document(Pages(self.pages, pixels), FileOptions.read(request.parameters), passes)
         return asyncio.create_task(document.read())
 
 

@@ -13,7 +13,7 @@ from pypdf.generic import NameObject, NumberObject
 
 from preprocess_ensemble.decode import decode, open_page
 from preprocess_ensemble.files import FORMATS, PDF_PIXELS, Bounds, UnreadableImage
-from tests.support.files import claiming, document, edited_pdf
+from tests.support.files import ENDLESS, claiming, document, edited_pdf, typeset
 from tests.support.pages import encode, render
 
 PAGE = render(["Some text to decode"])
@@ -69,7 +69,7 @@ def test_a_page_decodes_as_a_viewer_shows_it(kind):
 
 
 @pytest.mark.parametrize("orientation", STORED_AS)
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 def test_exif_rotation_and_mirroring(kind, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
@@ -130,6 +130,35 @@ BOMBS = {
 def test_a_bad_file_is_refused_with_its_cause(cause, data):
     with pytest.raises(UnreadableImage, match=cause):
         decode(data)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_last_bytes_but_not_part_of_its_picture(progressive):
+    data = encode(PAGE, "JPEG", quality=95, progressive=progressive)
+    assert max(difference(data[:-missing]) for missing in (1, 2, 6)) < 3
+    with pytest.raises(UnreadableImage, match="cut short"):
+        decode(data[: len(data) // 2])
+
+
+def test_a_scan_on_a_tiny_page_keeps_its_pixels():
+    page = open_page(encode(PAGE, "PDF", resolution=1200))
+    assert (page.dpi, page.image.width) == pytest.approx((1200, PAGE.width), abs=2)
+
+
+def test_a_page_that_takes_too_long_to_draw_is_stopped():
+    program = (
+        "from router_bls.ocr.child import Child; from preprocess_ensemble.decode import decode"
+    )
+    program += "\nimport sys; data = sys.stdin.buffer.read()"
+    program += "\nwith Child(lambda: decode(data)) as child: child.result()"
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        input=typeset(ENDLESS),
+        env={"ROUTER_BLS_MAX_PAGE_SECONDS": "1"},
+        capture_output=True,
+        check=False,
+    )
+    assert b"the page takes more than the limit of 1 s to draw" in done.stderr
 
 
 def test_a_pdf_that_only_forbids_changes_is_read():

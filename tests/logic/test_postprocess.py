@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from postprocess_ensemble.direction import turned_back
+from postprocess_ensemble.direction import better_ways, turned_back, viewed
 from postprocess_ensemble.fuse import RULES, Reading, best, first, fuse, vote
 from postprocess_ensemble.order import reading_order
 
@@ -76,6 +76,16 @@ LAYOUTS = {
     "a receipt": [
         line for row in range(5) for line in [(0, row, 200, "green tea"), (400, row, 70, "RM 4.50")]
     ],
+    "a table of words": [
+        (x, row, 120, "Top shelf") for row in range(4) for x in (0, 200, 400)
+    ],
+    "a loose table of two columns": [
+        (x, 1.6 * row, 150, "top shelf") for row in range(4) for x in (0, 300)
+    ],
+    "two addresses": [(x, row, 150, "Mill Lane") for x in (0, 400) for row in range(4)],
+    "a short heading under columns": [
+        *prose(0, range(6)), *prose(330, range(5)), *prose(0, [6.6], 150), *prose(0, [7.8], 630),
+    ],
     "a form": [
         line for row in range(5) for line in [(0, row, 120, "My name:"), (200, row, 200, "Li Wei")]
     ],
@@ -124,4 +134,15 @@ def test_a_box_on_a_turned_page_goes_back_to_where_it_was(turns, x, y):
     (top, left), (bottom, right) = np.argwhere(turned)[[0, -1]] + [[0], [1]]
     box = np.array([[[left, top], [right, top], [right, bottom], [left, bottom]]])
     [back], size = turned_back(box, turned.shape[::-1], turns)
+    [back] = viewed(back[np.newaxis])
     assert (back.tolist(), size) == ([[x, y], [x + 2, y], [x + 2, y + 1], [x, y + 1]], [9, 5])
+
+
+@pytest.mark.parametrize(
+    ("confidences", "kept"),
+    [((0.7, 0.99), 1), ((0.98, 0.99), 0), ((0.3, 0.6), 0), ((np.nan, 0.99), 0)],
+)
+def test_a_line_read_both_ways_up_is_turned_only_for_a_sure_and_better_reading(confidences, kept):
+    box = np.array([[0, 0], [90, 0], [90, 20], [0, 20]])
+    boxes = np.array([box, np.roll(box, 2, axis=0), box + 30])
+    assert better_ways(boxes, np.array([*confidences, 1])).tolist() == [kept, 2]

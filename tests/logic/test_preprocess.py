@@ -33,7 +33,6 @@ def test_a_crop_is_upright_and_of_one_height(degrees):
     page[320:322, 200:400] = page[278:280, 200:400] = 255
     turn = cv2.getRotationMatrix2D((299.5, 299.5), degrees, 1)
     box = np.array([[200, 280], [400, 280], [400, 320], [200, 320]]) @ turn[:, :2].T + turn[:, 2]
-    box = np.roll(box, 1 if degrees == -90 else 0, axis=0)  # boxes start at the top left
     [crop] = crop_lines(cv2.warpAffine(page, turn, (600, 600)), box[np.newaxis])
     assert crop.shape == (LINE_HEIGHT, 240, 3)
     assert crop[3:21, 3:117].max() < 30

@@ -2,9 +2,11 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from postprocess_ensemble.direction import better_ways
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
@@ -26,7 +28,10 @@ def shipped():
 
     def read(image):
         page = decode(encode(image, "BMP"))
-        return [text for text, _ in recogniser.read(crop_lines(page, detector.find(page)))]
+        boxes = detector.find(page)
+        readings = recogniser.read(crop_lines(page, boxes))
+        rows = better_ways(boxes, np.array([confidence for _, confidence in readings]))
+        return [readings[row][0] for row in rows]
 
     return read
 
@@ -56,7 +61,7 @@ def test_small_lines_beside_a_huge_digit_are_kept(shipped):
     page = Image.new("RGB", (1100, 500), "white")
     page.paste(tight("7", 560, 20), (0, 20))
     page.paste(render(numbered(2)), (500, 200))
-    assert set(shipped(page)) >= set(numbered(2))
+    assert set(shipped(page)) == {"7", *numbered(2)}
 
 
 @pytest.mark.parametrize("title", ["", "Terms of sale"])

@@ -49,7 +49,7 @@ class Order(ThreadedStage):
             turns = 0  # these may well run down an upright page, and are read in the same order
         lines = _placed(read, boxes, turns)
         resolution = {"dpi": origin.dpi} if origin.dpi else {}
-        page = {"number": origin.number, "width": size[0], "height": size[1], **resolution}
+        page: Entry = {"number": origin.number, "width": size[0], "height": size[1], **resolution}
         page |= {"turned": 90 * turns, "lines": lines, "unread": _placed(unread, boxes, turns)}
         routing = Routing.model_validate_json(inputs["REPORT"][0]).on_page(origin.number)
         text = "\n".join(line["text"] for line in lines)

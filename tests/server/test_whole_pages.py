@@ -1,0 +1,73 @@
+"""Nothing on a page is lost, and each word is where it is said to be."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from tests.support.pages import encode, numbered, page, render
+from tests.support.paths import ROOT, SAMPLE
+
+FOLDER = ROOT / "tests" / "cases"
+CASES = list(map(json.loads, (FOLDER / "cases.jsonl").read_text().splitlines()))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
+def test_a_kind_of_page(ocr_server, case):
+    is_layer = case["group"] == "text layer"
+    text = ocr_server.ocr((FOLDER / case["file"]).read_bytes(), text_layer=is_layer)["text"]
+    if is_layer:
+        assert text == case["expected"]
+    compared = list if case["ordered"] else sorted
+    found, expected = (re.findall(r"\w+", each) for each in (text, case["expected"]))
+    assert compared(found) == compared(expected)
+
+
+def test_labels_say_how_they_were_turned(ocr_server):
+    [read] = ocr_server.ocr((FOLDER / "mixed_orientation.png").read_bytes())["pages"]
+    turned = {line["text"]: line["turned"] for line in read["lines"] if "turned" in line}
+    assert turned == {"Service corridor": 90, "North wall": 180, "Width 4200 mm": 270}
+    assert (read["turned"], read["unread"]) == (0, [])
+
+
+def test_a_page_that_is_upside_down_is_read_once(ocr_server):
+    result = ocr_server.ocr(encode(render(numbered(8)).rotate(180)), models="ocr_zh")
+    assert result["text"].splitlines() == numbered(8)
+    assert result["pages"][0]["turned"] == 180
+    assert [call["rows"] for call in result["routing"]["calls"]] == [8]
+
+
+def test_bent_lines_come_whole(ocr_server):
+    lines = [" ".join(numbered(9)[at : at + 3]) for at in (0, 3, 6)]
+    flat = np.array(render(["", *lines, ""], column_width=1080))
+    for x in range(flat.shape[1]):
+        flat[:, x] = np.roll(flat[:, x], round(-40 * np.sin(np.pi * x / flat.shape[1])), axis=0)
+    result = ocr_server.ocr(encode(Image.fromarray(flat)), words=True)
+    assert result["text"].splitlines() == lines
+    assert [word["text"] for word in result["pages"][0]["lines"][0]["words"]] == lines[0].split()
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2])
+def test_words_hug_their_ink(ocr_server, turns):
+    words, font = ["Pay", "1,250.00", "on", "a", "Tuesday", "morning"], ImageFont.load_default(30)
+    layers, x = [], 20
+    for word in words:
+        layers.append(Image.new("L", (520, 100)))
+        ImageDraw.Draw(layers[-1]).text((x, 30), word, 255, font)
+        x += font.getlength(word) + 12
+    layers = [layer.rotate(90 * turns, expand=True) for layer in layers]
+    image = Image.fromarray(255 - np.max(layers, axis=0))
+    [line] = ocr_server.ocr(encode(image), words=True)["pages"][0]["lines"]
+    assert [word["text"] for word in line["words"]] == words
+    for word, layer in zip(line["words"], layers, strict=True):
+        assert [*word["box"][0], *word["box"][2]] == pytest.approx(layer.getbbox(), abs=3)
+
+
+def test_each_chinese_character_is_a_word_and_none_come_unasked(ocr_server):
+    [read] = ocr_server.ocr(SAMPLE.read_bytes(), words=True)["pages"]
+    for line in read["lines"]:
+        assert "".join(word["text"] for word in line["words"]) == line["text"].replace(" ", "")
+    assert len(read["lines"][-2]["words"]) == len(read["lines"][-2]["text"])
+    assert "words" not in ocr_server.ocr(page("Not asked for"))["pages"][0]["lines"][0]
