@@ -58,7 +58,7 @@ class _Page:
         self.starts_afresh = np.array([text[:1].isupper() or text[:1].isdigit() for text in texts])
         self.line_height = float(np.median((high - low).min(axis=1)))
         # A box has a margin round its text, so neighbours overlap until it is trimmed off.
-        trim = (high - low).min(axis=1, keepdims=True) / 4
+        trim = (high - low).min(axis=1, keepdims=True) * [0.4, 0.25]
         self.left, self.top = (low + trim).T
         self.right, self.bottom = (high - trim).T
 

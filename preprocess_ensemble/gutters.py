@@ -22,9 +22,11 @@ _LONGEST_WARP = 32_000
 class _Row(NamedTuple):
     """What a line shows at a gutter."""
 
-    support: float
-    """One if it has a gap there, half if it ends there, and nothing if it stops short."""
-    wider: float = np.nan
+    is_left: bool
+    is_right: bool
+    """Whether it has a column's worth of text on that side."""
+    wider: float | None = None
+    """If it has a gap there: how many times its usual space that is."""
 
 
 def split_at_gutters(pixels: Array, boxes: Array) -> Array:
@@ -35,11 +37,9 @@ def split_at_gutters(pixels: Array, boxes: Array) -> Array:
     parts = []
     for index, box in enumerate(boxes):
         length, height = lengths[index], heights[index]
-        gaps = page.gaps(index) if length > 2 * _SHORTEST_SIDE * height else np.zeros((0, 2))
-        is_wide = gaps[:, 1] - gaps[:, 0] >= _NARROWEST * height
-        is_inner = np.minimum(gaps[:, 0], length - gaps[:, 1]) > _SHORTEST_SIDE * height
+        gaps = page.gaps(index) if length > _SHORTEST_SIDE * height else np.zeros((0, 2))
         edges = [0.0]
-        for start, stop in gaps[is_wide & is_inner]:
+        for start, stop in gaps[gaps[:, 1] - gaps[:, 0] >= _NARROWEST * height]:
             if page.is_gutter(index, (start + stop) / 2):
                 margin = min(_MARGIN * height, (stop - start) / 3)
                 edges += [start + margin, stop - margin]
@@ -68,21 +68,23 @@ class _Lines:
                 if (row := self._row(other, -starts[other], stops[other], height)) is None:
                     break
                 rows.append(row)
-        wider = [row.wider for row in rows if row.support == 1]
-        is_long = sum(row.support for row in rows) >= _FEWEST_ROWS
+        wider = [row.wider for row in rows if row.wider]
+        left, right = sum(row.is_left for row in rows), sum(row.is_right for row in rows)
+        is_long = min(left, right) >= _FEWEST_ROWS
         return is_long and bool(wider) and bool(np.median(wider) >= _WIDER)
 
     def _row(self, index: int, before: float, after: float, height: float) -> _Row | None:
         """None if its ink crosses. It reaches that far to each side of the place."""
+        row = _Row(before > _SHORTEST_SIDE * height, after > _SHORTEST_SIDE * height)
         if min(before, after) < _MARGIN * height:
-            return _Row(0.5)
+            return row
         gaps = self.gaps(index)
         widths = gaps[:, 1] - gaps[:, 0]
         is_there = (gaps[:, 0] < before) & (before < gaps[:, 1]) & (widths >= _NARROWEST * height)
         if not is_there.any():
             return None
         spaces = widths[~is_there & (widths > height / 6)]
-        return _Row(1, widths[is_there][0] / (np.median(spaces) if len(spaces) else 1))
+        return row._replace(wider=widths[is_there][0] / (np.median(spaces) if len(spaces) else 1))
 
 
 def _part(box: Array, start: float, stop: float) -> Array:

@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 
 from preprocess_ensemble.arrays import Array
-from preprocess_ensemble.boxes import sides
-from preprocess_ensemble.ink import ink_of
+from preprocess_ensemble.boxes import sides, thickness
+from preprocess_ensemble.ink import cut_out, ink_of
 from preprocess_ensemble.look import resized
 
 _ROWS = 200  # at which a box's ink is judged
 _GIANT = 0.35  # of the box's height: a mark that is this long is part of its character
 _SAME, _MOST = 0.6, 0.5
+_SHADING = 0.15  # the share of the variance that may lie within the two tones
 _MOST_LINES_INSIDE = 1
 
 
@@ -23,17 +24,37 @@ def with_headlines(page: Array, near: Array, far: Array) -> Array:
     for box in far:
         (left, top), (right, bottom) = np.rint([box.min(axis=0), box.max(axis=0)]).astype(int)
         scale = min(1, _ROWS / max(1, min(right - left, bottom - top)))
-        ink = ink_of(resized(page[top:bottom, left:right], scale))
+        pixels = resized(page[top:bottom, left:right], scale)
+        if not _has_two_tones(pixels, ink := ink_of(pixels)):
+            continue
         giants = _giants(ink)
         places = np.rint((near - (left, top)) * scale).astype(np.int32)
         centres = places.mean(axis=1)
         inside = np.flatnonzero(((centres >= 0) & (centres < ink.shape[::-1])).all(axis=1))
         strokes = [at for at in inside if _is_on(giants, ink, places[at])]
+        strokes = [at for at in strokes if _is_large(places[at], ink) or _is_solid(page, near[at])]
         is_giant = giants.sum() > _MOST * ink.sum()
         is_alone = len(inside) - len(strokes) <= _MOST_LINES_INSIDE
         if is_giant and is_alone and not _covers(places[strokes], giants):
             near = np.concatenate([np.delete(near, strokes, axis=0), box[np.newaxis]])
     return near
+
+
+def _has_two_tones(pixels: Array, ink: Array) -> bool:
+    """As lettering has, and a picture has not."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    tones = [grey[ink == tone] for tone in (0, 1) if (ink == tone).any()]
+    return bool(sum(tone.var() * tone.size for tone in tones) < _SHADING * grey.var() * grey.size)
+
+
+def _is_large(box: Array, ink: Array) -> bool:
+    return bool(thickness(box[np.newaxis])[0] > _GIANT * min(ink.shape))
+
+
+def _is_solid(page: Array, box: Array) -> bool:
+    """A stroke is, and a word that is printed on one is not."""
+    width, height = np.rint(sides(box[np.newaxis])).ravel().clip(1, 4 * _ROWS).astype(int)
+    return bool(cv2.connectedComponents(ink_of(cut_out(page, box, (width, height))))[0] <= 3)
 
 
 def _giants(ink: Array) -> Array:
@@ -55,7 +76,7 @@ def _is_on(giants: Array, ink: Array, box: Array) -> bool:
 def _covers(boxes: Array, giants: Array) -> bool:
     """Whether the near look has the characters whole: in boxes as high as they are."""
     _, _, width, height = cv2.boundingRect(giants)
-    whole = boxes[np.minimum(*sides(boxes)) > _SAME * min(width, height)]
+    whole = boxes[thickness(boxes) > _SAME * min(width, height)]
     return bool((giants & _filled(giants.shape, list(whole))).sum() > 0.9 * giants.sum())
 
 

@@ -24,13 +24,15 @@ def oriented(page: Array, boxes: Array, odds_of: UprightOdds, *, is_upright: boo
     """
     across, down = sides(boxes)
     is_tall, is_level = down >= _LONG * across, across >= _LONG * down
-    runs_down = not is_upright and down[is_tall].sum() > 2 * across[is_level].sum()
+    is_mostly_tall = is_tall.sum() > 2 and down[is_tall].sum() > 2 * across[is_level].sum()
+    runs_down = is_mostly_tall and not is_upright
     is_crosswise = is_level if runs_down else is_tall
     is_turned = ~is_level if runs_down else is_tall
     boxes = np.where(is_turned[:, np.newaxis, np.newaxis], np.roll(boxes, -1, axis=1), boxes)
     odds = _odds(page, boxes, odds_of)
     vote = odds[~is_crosswise].clip(-_CERTAIN, _CERTAIN).sum()
     is_flipped = not is_upright and vote < (0 if runs_down else _UPSIDE_DOWN_PAGE)
+    is_close = (runs_down or is_flipped) and abs(vote) < 2 * _CERTAIN
     lines = []
     for box, upright, crosswise in zip(boxes, odds, is_crosswise, strict=True):
         ways = [box, np.roll(box, 2, axis=0)]
@@ -39,7 +41,7 @@ def oriented(page: Array, boxes: Array, odds_of: UprightOdds, *, is_upright: boo
         if crosswise:
             is_doubtful = abs(upright) < _CERTAIN
         else:
-            is_doubtful = (-upright if is_flipped else upright) < _UPSIDE_DOWN_LINE
+            is_doubtful = is_close or (-upright if is_flipped else upright) < _UPSIDE_DOWN_LINE
         lines += ways if is_doubtful else ways[:1]
     return np.array(lines, np.float32).reshape(-1, 4, 2)
 

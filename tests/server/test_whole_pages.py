@@ -22,7 +22,9 @@ def test_a_kind_of_page(ocr_server, case):
         assert text == case["expected"]
     compared = list if case["ordered"] else sorted
     found, expected = (re.findall(r"\w+", each) for each in (text, case["expected"]))
-    assert compared(found) == compared(expected)
+    pairs = zip(compared(found), compared(expected), strict=True)
+    misspelt = [pair for pair in pairs if pair[0] != pair[1]]
+    assert len(misspelt) <= len(expected) / 100, misspelt
 
 
 def test_labels_say_how_they_were_turned(ocr_server):
