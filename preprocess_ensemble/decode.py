@@ -33,24 +33,24 @@ def open_page(
 ) -> Page:
     """Pages count from 1. With no number, the file must have just one."""
     file = File.of(data, bounds)
-    pages = pdf.count_pages(file, bounds, password) if file.is_pdf else len(file.frames)
+    pages = pdf.count_pages(file.data, bounds, password) if file.is_pdf else len(file.frames)
     if number is None and pages > 1:
         raise UnreadableImage(f"the file has {pages} pages, and this takes one at a time")
     if number is not None and not 1 <= number <= pages:
         raise UnreadableImage(f"there is no page {number}, since the file has {pages}")
     index = (number or 1) - 1
     if not file.is_pdf:
-        return Page(frame(file, index), pages, 0)
-    with pdf.page_of(file, index, bounds, password) as page:
+        with explained():
+            image = with_its_end(file.open(), file.data)
+        return Page(frame_of(image, file.frames[index]), pages, 0)
+    with pdf.page_of(file.data, index, bounds, password) as page:
         return Page(page.render(), pages, page.dpi)
 
 
-def frame(file: File, index: int) -> Image.Image:
-    """One page of an image, in RGB. This uses up `file.image`."""
-    assert file.image is not None
+def frame_of(image: Image.Image, frame: int) -> Image.Image:
+    """In RGB. It may be `image` itself, and so last only until that is moved to another frame."""
     with explained():
-        image = with_its_end(file.image, file.data)
-        image.seek(file.frames[index])
+        image.seek(frame)
         ImageOps.exif_transpose(image, in_place=True)
         image.load()
         return to_rgb(image)

@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 
 import pillow_heif
@@ -55,8 +55,6 @@ class File:
     """Which of an image's frames are pages. A PDF's are counted only when it is opened."""
     pixels: int
     """The most that a page can come to."""
-    image: Image.Image | None = field(default=None, compare=False)
-    """Not yet decoded. It remembers where each frame starts, so a TIFF is walked only once."""
 
     @classmethod
     def of(cls, data: bytes, bounds: Bounds) -> "File":
@@ -67,6 +65,9 @@ class File:
                 return file
         known = ", ".join(_USUAL_NAMES.get(name, name) for name in FORMATS)
         raise UnreadableImage(f"the file is not an image in a known format ({known}), nor a PDF")
+
+    def open(self) -> Image.Image:
+        return Image.open(io.BytesIO(self.data), formats=FORMATS)
 
 
 @contextmanager
@@ -89,7 +90,7 @@ def _identified(data: bytes, bounds: Bounds) -> File | None:
     for frame in _pages(image, bounds):
         bounds.check_pixels(*image.size)
         sizes[frame] = image.width * image.height
-    return File(data, False, tuple(sizes), max(sizes.values()), image)
+    return File(data, False, tuple(sizes), max(sizes.values()))
 
 
 def _pages(image: Image.Image, bounds: Bounds) -> Iterator[int]:

@@ -5,13 +5,15 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image
 
 from preprocess_ensemble.arrays import Array
-from preprocess_ensemble.files import Bounds, File, UnreadableImage
+from preprocess_ensemble.files import PDF_PIXELS, Bounds, UnreadableImage
 
 DPI = 200
 _POINTS_AN_INCH = 72
@@ -24,12 +26,13 @@ _one_at_a_time = threading.Lock()  # PDFium is not safe between threads
 class PdfPage:
     """An open page, and the resolution at which it is read."""
 
-    def __init__(self, page: pdfium.PdfPage, most_pixels: int, bounds: Bounds) -> None:
+    def __init__(self, page: pdfium.PdfPage, bounds: Bounds) -> None:
         self.page = page
         width, height = (max(1, side) / _POINTS_AN_INCH for side in page.get_size())
         area = width * height
         # A scan may stand on a page of any size. It keeps as much detail as an A4 page would.
         wanted = max(DPI, min(self._scan_dpi(area, bounds), DPI * math.sqrt(_A4_INCHES / area)))
+        most_pixels = min(PDF_PIXELS, bounds.pixels)
         self.dpi = min(round(wanted), math.floor(100 * math.sqrt(most_pixels / area)) / 100)
 
     def render(self) -> Image.Image:
@@ -61,32 +64,41 @@ class PdfPage:
         return math.sqrt(pixels / area)
 
 
-def count_pages(file: File, bounds: Bounds, password: str = "") -> int:
+def count_pages(file: bytes | Path, bounds: Bounds, password: str = "") -> int:
     with _one_at_a_time, closing(_opened(file, password)) as document:
         bounds.check_pages(len(document))
         return len(document)
 
 
 @contextmanager
-def page_of(file: File, index: int, bounds: Bounds, password: str = "") -> Iterator[PdfPage]:
+def page_of(
+    file: bytes | Path, index: int, bounds: Bounds, password: str = ""
+) -> Iterator[PdfPage]:
     with _one_at_a_time, closing(_opened(file, password)) as document:
         document.init_forms()
         try:
-            yield PdfPage(document[index], file.pixels, bounds)
+            yield PdfPage(document[index], bounds)
         except UnreadableImage:
             raise
         except (pdfium.PdfiumError, ValueError) as error:
             raise UnreadableImage("the PDF's page is damaged") from error
 
 
-def _opened(file: File, password: str) -> pdfium.PdfDocument:
+def _opened(file: bytes | Path, password: str) -> pdfium.PdfDocument:
     try:
-        return pdfium.PdfDocument(file.data)  # one that needs no password refuses any
+        return pdfium.PdfDocument(
+            _readable(file), autoclose=True
+        )  # one that needs no password refuses any
     except pdfium.PdfiumError as error:
         if error.err_code not in _LOCKED:
             raise UnreadableImage("the PDF is damaged, cut short or without pages") from error
     try:
-        return pdfium.PdfDocument(file.data, password)
+        return pdfium.PdfDocument(_readable(file), password, autoclose=True)
     except pdfium.PdfiumError as error:
         which = "another password" if password else "a password"
         raise UnreadableImage(f"the PDF is locked with {which}") from error
+
+
+def _readable(file: bytes | Path) -> bytes | BinaryIO:
+    """Given a path, pypdfium2 would resolve it, and a file in memory has no name to resolve to."""
+    return file.open("rb") if isinstance(file, Path) else file

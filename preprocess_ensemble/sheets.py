@@ -3,16 +3,19 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 from PIL import Image, ImageChops
 
 from preprocess_ensemble import pdf
-from preprocess_ensemble.decode import frame
-from preprocess_ensemble.files import Bounds, File
+from preprocess_ensemble.decode import frame_of
+from preprocess_ensemble.files import Bounds, explained
 from preprocess_ensemble.text_layer import OwnLine, lift_text, undrawn_lines
 
 _MOST_LOSSLESS_BYTES = 6_000_000
 _LONGEST_JPEG = 65_500
+_OPEN_TIFFS = 4
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,21 @@ class Sheet:
     """Lines that the image lacks for want of a font."""
 
 
-def sheet_of(
-    file: File, number: int, bounds: Bounds, password: str = "", *, text_layer: bool = False
-) -> Sheet:
-    if not file.is_pdf:
-        image = frame(file, number - 1)
-        return Sheet(_packed(image), image.width * image.height)
-    with pdf.page_of(file, number - 1, bounds, password) as page:
+def tiff_sheet(file: Path, frame: int, key: str) -> Sheet:
+    """`key` tells one file from an earlier one at the same path."""
+    with explained():
+        image = frame_of(_open_tiff(file, key), frame)
+    return Sheet(_packed(image), image.width * image.height)
+
+
+@lru_cache(_OPEN_TIFFS)
+def _open_tiff(file: Path, key: str) -> Image.Image:
+    """It remembers where each frame starts, so its headers are walked only once."""
+    return Image.open(file.open("rb"), formats=["TIFF"])
+
+
+def pdf_sheet(file: Path, index: int, bounds: Bounds, password: str, *, text_layer: bool) -> Sheet:
+    with pdf.page_of(file, index, bounds, password) as page:
         own, undrawn, image = (
             lift_text(page) if text_layer else ([], undrawn_lines(page), page.render())
         )
@@ -46,7 +57,9 @@ def _packed(image: Image.Image) -> bytes:
     red, green, blue = image.split()
     if not any(ImageChops.difference(red, other).getbbox() for other in (green, blue)):
         image = red
-    image.info.clear()  # such as an orientation that has been applied
+    else:
+        image = Image.merge("RGB", (red, green, blue))
+    image.info = {}  # with none of the file's tags, such as an orientation that has been applied
     image.save(file := io.BytesIO(), "TIFF", compression="packbits")
     if file.getbuffer().nbytes > _MOST_LOSSLESS_BYTES and max(image.size) < _LONGEST_JPEG:
         image.save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)

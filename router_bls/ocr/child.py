@@ -1,85 +1,143 @@
-"""Work on a caller's file in a process of its own, which may crash or be stopped at no cost.
+"""Work on a caller's file in another process, which may crash or be stopped at no cost.
 
-The process is forked, so it sees the file without a copy, and starts in milliseconds.
+It is started afresh and never forked: a fork would free what Triton keeps in shared memory.
 """
 
 import os
 import pickle
 import resource
 import signal
-import traceback
+import subprocess
+import sys
+import threading
 from collections.abc import Callable
-from typing import Generic, NoReturn, TypeVar
+from contextlib import suppress
+from typing import IO, Generic, TypeVar
 
-import psutil
 from typing_extensions import Self
 
 from preprocess_ensemble.files import UnreadableImage
+from router_bls.protocol.errors import RouterError
 from router_bls.protocol.limits import limits
 
 Result = TypeVar("Result")
 
-_WAITING = 10  # how many times its processor time it may last, on a busy machine
-_SPARE_BYTES, _BYTES_A_PIXEL = 1 << 30, 24
+_IDLE_SECONDS = 30
+_WAITING = 10  # how many times its processor time a page may last, on a busy machine
+_SPARE_BYTES, _BYTES_A_PIXEL = 2 << 30, 24
+
+_idle: dict[subprocess.Popen[bytes], threading.Timer] = {}
 
 
 class Child(Generic[Result]):
-    """Runs `work` for the length of a `with` block, and within the limit on a page's time."""
+    """Runs `work`, which must pickle, within the limit on a page's time.
+
+    Leaving the `with` block stops it if it has not ended, and otherwise keeps its process a while.
+    """
 
     def __init__(self, work: Callable[[], Result]) -> None:
-        self._work = work
+        self._work, self._has_ended = work, False
 
     def __enter__(self) -> Self:
-        # Not a pipe, which any other child that is forked meanwhile would hold open.
-        self._file = os.fdopen(os.memfd_create("page"), "w+b")
-        self._pid = os.fork()
-        if not self._pid:
-            self._run()
+        self._process = _idle_process() or subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd="/",
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
-        self._file.close()
+        if not self._has_ended:
+            _stop(self._process)
+            return
+        _idle[self._process] = timer = threading.Timer(_IDLE_SECONDS, _retire, [self._process])
+        timer.daemon = True
+        timer.start()
 
     def result(self) -> Result:
         """Wait for it, on any thread."""
-        end = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
-        assert end is not None
-        if end.si_code != os.CLD_EXITED and end.si_status in (signal.SIGPROF, signal.SIGALRM):
-            seconds = limits().page_seconds
-            raise UnreadableImage(f"the page takes more than the limit of {seconds} s to draw")
-        if end.si_code != os.CLD_EXITED or end.si_status:
-            raise UnreadableImage("the page is damaged, or needs too much memory to draw")
-        self._file.seek(0)
-        outcome: Result | UnreadableImage = pickle.load(self._file)
+        process = self._process
+        assert process.stdin
+        assert process.stdout
+        try:
+            _send(self._work, process.stdin)
+            outcome: Result | UnreadableImage = pickle.load(process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            raise _cause_of_death(process.wait()) from None
+        self._has_ended = True
         if isinstance(outcome, UnreadableImage):
             raise outcome
         return outcome
 
-    def _run(self) -> NoReturn:
-        try:
-            _bound_this_process()
-            try:
-                outcome: Result | UnreadableImage = self._work()
-            except UnreadableImage as error:
-                outcome = error
-            pickle.dump(outcome, self._file)
-            self._file.flush()
-            os._exit(0)
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
+
+def _idle_process() -> subprocess.Popen[bytes] | None:
+    with suppress(KeyError):
+        while True:
+            process, timer = _idle.popitem()
+            timer.cancel()
+            if process.poll() is None:
+                return process
+            _stop(process)
+    return None
 
 
-def _bound_this_process() -> None:
-    seconds = limits().page_seconds
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+def _retire(process: subprocess.Popen[bytes]) -> None:
+    if _idle.pop(process, None):
+        _stop(process)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    with suppress(BrokenPipeError), process:  # which closes its pipes, and waits for it
+        process.kill()
+
+
+def _cause_of_death(status: int) -> Exception:
+    if status in (-signal.SIGPROF, -signal.SIGALRM):
+        seconds = limits().page_seconds
+        return UnreadableImage(f"the page takes more than the limit of {seconds} s to draw")
+    if status < 0:
+        return UnreadableImage("the page is damaged, or needs too much memory to draw")
+    return RouterError("the process that draws pages failed; the cause is in the server's log")
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints goes to the log
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it ends with its parent, after the requests
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # there is a lower limit already
+        resource.setrlimit(
+            resource.RLIMIT_AS, (_SPARE_BYTES + _BYTES_A_PIXEL * limits().pixels,) * 2
+        )
+    while sys.stdin.buffer.peek():
+        _send(_outcome(pickle.load(sys.stdin.buffer)), replies)
+
+
+def _outcome(work: Callable[[], object]) -> object:
+    _end_after(limits().page_seconds)
+    try:
+        return work()
+    except UnreadableImage as error:
+        return error
+    except MemoryError:
+        return UnreadableImage("the page needs too much memory to draw")
+    finally:
+        _end_after(0)
+
+
+def _end_after(seconds: int) -> None:
+    """Either signal ends the process, also in the middle of a library's call. Zero: never."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
     signal.setitimer(signal.ITIMER_REAL, _WAITING * seconds)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    room = psutil.Process().memory_info().vms + _SPARE_BYTES + _BYTES_A_PIXEL * limits().pixels
-    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_AS, (room, room))
+
+
+if __name__ == "__main__":
+    _serve()

@@ -3,6 +3,7 @@
 import base64
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from pypdf.generic import NameObject, NumberObject
 
 from preprocess_ensemble.decode import decode, open_page
 from preprocess_ensemble.files import FORMATS, PDF_PIXELS, Bounds, UnreadableImage
+from preprocess_ensemble.sheets import tiff_sheet
+from router_bls.ocr.child import Child
 from tests.support.files import ENDLESS, claiming, document, edited_pdf, typeset
 from tests.support.pages import encode, render
 
@@ -145,20 +148,22 @@ def test_a_scan_on_a_tiny_page_keeps_its_pixels():
     assert (page.dpi, page.image.width) == pytest.approx((1200, PAGE.width), abs=2)
 
 
-def test_a_page_that_takes_too_long_to_draw_is_stopped():
-    program = (
-        "from router_bls.ocr.child import Child; from preprocess_ensemble.decode import decode"
-    )
-    program += "\nimport sys; data = sys.stdin.buffer.read()"
-    program += "\nwith Child(lambda: decode(data)) as child: child.result()"
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        input=typeset(ENDLESS),
-        env={"ROUTER_BLS_MAX_PAGE_SECONDS": "1"},
-        capture_output=True,
-        check=False,
-    )
-    assert b"the page takes more than the limit of 1 s to draw" in done.stderr
+def test_a_page_that_takes_too_long_to_draw_is_stopped(monkeypatch):
+    monkeypatch.setenv("ROUTER_BLS_MAX_PAGE_SECONDS", "1")
+    stopped = pytest.raises(UnreadableImage, match="the page takes more than the limit of")
+    with stopped, Child(partial(decode, typeset(ENDLESS))) as child:
+        child.result()
+
+
+def test_each_frame_of_a_tiff_comes_out_alone_and_as_a_viewer_shows_it(tmp_path):
+    frames = [PAGE, GREY.convert("1", dither=0), Image.new("RGB", (30, 50), "red"), GREY]
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = [frame.transpose(STORED_AS[6]) for frame in frames]
+    stored[0].save(file := tmp_path / "a.tif", save_all=True, append_images=stored[1:], exif=exif)
+    for index in (2, 0, 3, 3, 1, 2):
+        expected = np.asarray(frames[index].convert("RGB"))[..., ::-1]
+        assert np.array_equal(decode(tiff_sheet(file, index, "key").data), expected)
 
 
 def test_a_pdf_that_only_forbids_changes_is_read():

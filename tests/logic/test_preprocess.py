@@ -43,7 +43,7 @@ def test_lines_are_cut_from_a_page_too_long_for_opencv_to_warp():
     page = np.full((40_000, 60, 3), 255, np.uint8)
     page[39_000:39_020] = 0
     box = np.array([[0, 39_000], [60, 39_000], [60, 39_020], [0, 39_020]], np.float32)
-    whole = np.array([[0, 0], [60, 0], [60, 40_000], [0, 40_000]], np.float32)
+    whole = np.array([[60, 0], [60, 40_000], [0, 40_000], [0, 0]], np.float32)
     line, everything = crop_lines(page, np.array([box, whole]))
     assert line[3:-3].max() == 0
     assert everything.min() < 128 < everything.mean()

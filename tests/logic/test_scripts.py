@@ -72,8 +72,8 @@ def test_english_mends_an_unsure_word_and_spoils_no_other():
 
 def test_a_line_that_nothing_could_try_says_nothing_of_which_way_up_a_page_is():
     boxes = np.array([[[0, y], [90, y], [90, y + 9], [0, y + 9]] for y in (0, 20)], float)
-    assert Legibility.of(boxes, np.array([np.nan, 0.95]), "").sureness == pytest.approx(0.95)
-    assert not Legibility.of(boxes, np.full(2, np.nan), "").is_doubtful
+    assert Legibility.of(boxes, np.array([np.nan, 0.95])).sureness == pytest.approx(0.95)
+    assert not Legibility.of(boxes, np.full(2, np.nan)).is_doubtful
 
 
 def test_the_first_choice_that_is_whole_is_taken_and_the_weights_folder_comes_first(

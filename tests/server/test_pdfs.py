@@ -2,6 +2,7 @@
 
 import io
 import string
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -24,8 +25,12 @@ def lines_of(result):
 
 
 def drawing(server):
+    """The children of `ocr` that are at work."""
     [front] = [worker for worker in Workers(server.process.pid).alive() if worker.model == "ocr"]
-    return psutil.Process(front.pid).children()
+    children = psutil.Process(front.pid).children()
+    before = [sum(child.cpu_times()[:2]) for child in children]
+    time.sleep(0.3)
+    return [c for c, was in zip(children, before, strict=True) if sum(c.cpu_times()[:2]) > was]
 
 
 def test_a_range_reads_only_its_pages(ocr_server):
@@ -117,9 +122,10 @@ def test_a_caller_can_have_the_good_pages(ocr_server):
 
 
 def test_a_pdf_that_never_ends_or_crashes_holds_up_no_other(ocr_server):
+    assert ocr_server.ocr(FOUR, pages=1)["text"] == "This is page 1"  # whose child is then idle
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(ocr_server.ocr, typeset(ENDLESS))
-        wait_for(lambda: any(sum(each.cpu_times()[:2]) > 0.3 for each in drawing(ocr_server)))
+        wait_for(lambda: drawing(ocr_server) and drawing(ocr_server))
         assert ocr_server.ocr(FOUR, pages=3)["text"] == "This is page 3"
         [child] = drawing(ocr_server)
         child.kill()

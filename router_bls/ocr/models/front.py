@@ -56,8 +56,9 @@ class Front(Deferred):
             file = await asyncio.get_running_loop().run_in_executor(self._inspectors, inspect, data)
             if not request.context.key:  # with one, every page meets the same arm of a split
                 request.context = replace(request.context, key=uuid.uuid4().hex)
-            source = Source(file, password or "", request.context, self._waiters)
-            reading = await Document(source, options, Passes(request, plan, self._pipeline)).read()
+            passes = Passes(request, plan, self._pipeline)
+            async with Source(file, password or "", request.context, self._waiters) as source:
+                reading = await Document(source, options, passes).read()
             return {"RESULT": bytes_tensor(reading.encoded())}
 
     def finalize(self) -> None:
