@@ -120,10 +120,10 @@ class _Page:
         )
 
     def _flows(self, lines: Array) -> bool:
-        """Whether they fill a column, each going on from the one before, as cells do not."""
-        usual, full = np.percentile(self.right[lines] - self.left[lines], [50, 90])
-        is_filled = usual > max(_MOST * full, _NARROWEST_COLUMN * self.line_height)
-        return bool(is_filled and self.starts_afresh[lines].mean() < _MOST)
+        """Whether they are long, and some go on from the one before, as cells do not."""
+        width = np.median(self.right[lines] - self.left[lines])
+        is_long = width > _NARROWEST_COLUMN * self.line_height
+        return bool(is_long and self.starts_afresh[lines].mean() <= _MOST)
 
     def _is_table(self, left: Array, right: Array) -> bool:
         """Rows that run across both sides. Two tight blocks are likelier a pair of addresses."""

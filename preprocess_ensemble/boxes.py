@@ -11,7 +11,7 @@ from preprocess_ensemble.ink import gaps_along
 
 _THINNEST = 2  # between the centres of the outermost pixels
 _LONG, _BENT = 10, 0.7  # its length, and how far it strays from straight, in its own thicknesses
-_MOST_PIECES = 8
+_MOST_PIECES = 10
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _straightened(
         return place - reach + gaps[np.diff(gaps).argmax()].mean() if len(gaps) else place
 
     # A chord strays from its arc by the square of its length.
-    count = int(np.clip(np.ceil(np.sqrt(strayed / (0.15 * core))), 2, _MOST_PIECES))
+    count = int(np.clip(np.ceil(np.sqrt(strayed / (0.07 * core))), 2, _MOST_PIECES))
     cuts = [-margin, *(cut_near(length * at / count) for at in range(1, count)), length + margin]
     return [box(start, stop) for start, stop in pairwise(cuts)]
 

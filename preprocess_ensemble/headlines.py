@@ -70,7 +70,7 @@ def _giants(ink: Array) -> Array:
 
 def _is_on(giants: Array, ink: Array, box: Array) -> bool:
     within = _filled(ink.shape, [box])
-    return bool((giants & within).sum() >= _MOST * (ink & within).sum() > 0)
+    return bool((giants & within).sum() >= _MOST * (ink & within).sum())
 
 
 def _covers(boxes: Array, giants: Array) -> bool:

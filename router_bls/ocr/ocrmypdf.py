@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from ocrmypdf import OcrEngine, OrientationConfidence, hookimpl
+from ocrmypdf.builtin_plugins import tesseract_ocr
 from ocrmypdf.exceptions import BadArgsError, MissingDependencyError, SubprocessOutputError
 
 from router_bls.client import Client, Result, RouterError
@@ -32,7 +33,14 @@ def initialize(plugin_manager: Any) -> None:
 
 
 @hookimpl
+def register_options() -> Any:
+    """OCRmyPDF reads Tesseract's options whichever engine runs."""
+    return tesseract_ocr.register_options()
+
+
+@hookimpl
 def add_options(parser: ArgumentParser) -> None:
+    tesseract_ocr.add_options(parser)
     group = parser.add_argument_group("router-bls", "OCR by a running router-bls server")
     group.add_argument("--router-bls-url", metavar="HOST:PORT", help=f"Default: {_URL}")
     group.add_argument("--router-bls-models", metavar="A,B", help="Default: the default route")

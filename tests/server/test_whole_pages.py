@@ -3,6 +3,7 @@
 import json
 import re
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -44,9 +45,9 @@ def test_a_page_that_is_upside_down_is_read_once(ocr_server):
 def test_bent_lines_come_whole(ocr_server):
     lines = [" ".join(numbered(9)[at : at + 3]) for at in (0, 3, 6)]
     flat = np.array(render(["", *lines, ""], column_width=1080))
-    for x in range(flat.shape[1]):
-        flat[:, x] = np.roll(flat[:, x], round(-40 * np.sin(np.pi * x / flat.shape[1])), axis=0)
-    result = ocr_server.ocr(encode(Image.fromarray(flat)), words=True)
+    y, x = np.indices(flat.shape[:2], np.float32)
+    bent = cv2.remap(flat, x, y + 40 * np.sin(np.pi * x / x.max()), 1, None, cv2.BORDER_REPLICATE)
+    result = ocr_server.ocr(encode(Image.fromarray(bent)), words=True)
     assert result["text"].splitlines() == lines
     assert [word["text"] for word in result["pages"][0]["lines"][0]["words"]] == lines[0].split()
 
