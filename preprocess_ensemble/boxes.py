@@ -74,7 +74,7 @@ def _straightened(
     strayed = np.abs(curve(x) - np.polyval(np.polyfit(x, y, 1), x)).max()
     if strayed < _BENT * core / 2 or np.std(y - curve(x)) > 0.4 * (core + 1):  # two lines touch
         return []
-    height = core * (1 + thresholds.unclip_ratio) + 1
+    height = (core + 1) * (1 + thresholds.unclip_ratio)
     margin = (height - core) / 2
 
     def box(start: float, stop: float) -> Array:

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from preprocess_ensemble.arrays import Array
-from preprocess_ensemble.boxes import Thresholds, boxes_from_map, thickness
+from preprocess_ensemble.boxes import Thresholds, boxes_from_map, sides, thickness
 from preprocess_ensemble.gutters import split_at_gutters
 from preprocess_ensemble.headlines import with_headlines
 from preprocess_ensemble.leaders import without_leaders
@@ -91,7 +91,8 @@ def _small_print(pixels: Array, boxes: Array) -> float:
     if _has_unseen_print(pixels, boxes):
         return _UNSEEN
     heights = thickness(boxes)
-    is_small = np.count_nonzero(heights < _SMALL) >= max(_FEWEST_SMALL_LINES, len(boxes) / 4)
+    heights = heights[np.maximum(*sides(boxes)) > _SMALL]  # a speck is no line
+    is_small = np.count_nonzero(heights < _SMALL) >= max(_FEWEST_SMALL_LINES, len(heights) / 4)
     return max(_UNSEEN, float(np.percentile(heights, 25))) if is_small else math.inf
 
 

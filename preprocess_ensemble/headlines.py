@@ -35,7 +35,11 @@ def with_headlines(page: Array, near: Array, far: Array) -> Array:
         strokes = [at for at in strokes if _is_large(places[at], ink) or _is_solid(page, near[at])]
         is_giant = giants.sum() > _MOST * ink.sum()
         is_alone = len(inside) - len(strokes) <= _MOST_LINES_INSIDE
-        if is_giant and is_alone and not _covers(places[strokes], giants):
+        if not (is_giant and is_alone):
+            continue
+        if _covers(places[strokes], giants):
+            near = np.delete(near, [at for at in strokes if not _is_large(places[at], ink)], axis=0)
+        else:
             near = np.concatenate([np.delete(near, strokes, axis=0), box[np.newaxis]])
     return near
 
