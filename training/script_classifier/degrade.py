@@ -36,7 +36,7 @@ def scanned(ink: Array, rng: random.Random, *, harsh: bool) -> Array:
     stretch = math.exp(rng.gauss(-0.03, 0.17))
     columns = min(max(4, round(ink.shape[1] * stretch * rows / len(ink))), _GRAIN.shape[1] // 2)
     sampling = cv2.INTER_AREA if rng.random() < 0.3 or 2 * rows < len(ink) else cv2.INTER_LINEAR
-    image = cv2.resize(ink, (columns, rows), interpolation=sampling).astype(np.float32)
+    image: Array = cv2.resize(ink, (columns, rows), interpolation=sampling).astype(np.float32)
     if rng.random() < (0.7 if harsh else 0.35):
         across, down = (rows * rng.uniform(0.01, 0.07 if harsh else 0.035) for _ in range(2))
         image = cv2.GaussianBlur(image, (0, 0), across, sigmaY=down)
@@ -91,7 +91,7 @@ def _skewed(box: Array, rng: random.Random) -> Array:
 def _printed(ink: Array, rng: random.Random) -> Array:
     style = rng.random()
     if style < 0.3:  # ink that spreads or starves, with rough edges
-        soft = cv2.GaussianBlur(ink.astype(np.float32), (0, 0), rng.uniform(0.6, 1.3))
+        soft: Array = cv2.GaussianBlur(ink.astype(np.float32), (0, 0), rng.uniform(0.6, 1.3))
         soft /= max(float(soft.max()), 1)
         soft += _grain(soft, 2, rng) * rng.uniform(0, 0.14)
         level = rng.uniform(0.18, 0.55)
@@ -119,6 +119,9 @@ def _on_paper(ink: Array, rng: random.Random, *, harsh: bool) -> Array:
             image += _grain(image, size, rng) * strength * rng.random()
     if rng.random() < 0.08:  # dust
         image -= contrast * (_grain(image, 2, rng) > rng.uniform(1.7, 2.4))
+    if rng.random() < 0.03:  # a table's shading, printed in dots
+        pitch = rng.randint(2, 4)
+        image[::pitch, ::pitch] -= contrast * rng.uniform(0.2, 0.7)
     return np.asarray(image.clip(0, 255), np.uint8)
 
 

@@ -36,7 +36,7 @@ def main() -> None:
     classifier = ScriptClassifier(partial(OpenVinoNetwork, small_inputs=True), arguments.graph)
     lines = rendered(arguments.sources, _LINES, _SEED, held_out=True)
     scored = defaultdict(list)
-    for grey, script, _ in itertools.islice(samples(lines, _SEED), _SAMPLES):
+    for grey, script, _ in itertools.islice(samples(lines, "held out"), _SAMPLES):
         [logits] = classifier.score([cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)])
         scored[script].append((logits, grey.shape[1] >= _LONG * len(grey)))
     print("| script | crops | `SCRIPT` right | long, alone | short, alone | on a page |")

@@ -50,7 +50,7 @@ def rendered(sources: Path, count: int, seed: int, *, held_out: bool) -> Lines:
     return [(kind, render(kind, fonts, words, rng)) for kind in kinds]
 
 
-def samples(lines: Lines, seed: int) -> Iterator[Sample]:
+def samples(lines: Lines, seed: str) -> Iterator[Sample]:
     rng = random.Random(seed)
     while True:
         if rng.random() < _JUNK:
@@ -73,11 +73,14 @@ def _sample(kind: str, line: Line, rng: random.Random) -> Sample:
     script = kind if any(span.script == kind for span in spans) else "latin"
     # Only base lines are made illegible, so that what cannot be made out stays with the base.
     is_base = kind not in OTHER_SCRIPTS
-    if rng.random() < (0.14 if is_base else 0.05):
+    if rng.random() < (0.16 if is_base else 0.07):
         ink = np.ascontiguousarray(ink[::-1, ::-1])
         words = [(1 - end, 1 - start, script) for start, end, script in words]
     if is_base and ink.shape[1] < 2 * len(ink) and rng.random() < 0.15:
         ink, words = np.ascontiguousarray(np.rot90(ink)), []  # too square to have been turned
     elif is_base and rng.random() < 0.02:
         ink, words = np.vstack([ink, np.roll(ink, ink.shape[1] // 3, axis=1)]), []  # two lines
+    elif is_base and rng.random() < 0.03:  # cut through, by a fold or by the edge of the page
+        kept = round(len(ink) * rng.uniform(0.4, 0.65))
+        ink, words = np.ascontiguousarray(rng.choice((ink[:kept], ink[-kept:]))), []
     return Sample(scanned(ink, rng, harsh=is_base and rng.random() < 0.15), script, words)

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,36 +19,56 @@ _BATCH_COLUMNS = 8192
 _PEAK_RATE = 4e-3
 _UNLABELLED = -100
 _SETTLING_BATCHES = 200
-_REPORT_EVERY = 250
+_STEPS_A_ROUND = 1000
+_ROUNDS_NOT_RUN = 2  # training stops this far before the rate would reach zero
 
 
-def train(lines: Lines, steps: int, seed: int) -> Network:
+def train(lines: Lines, rounds: int, seed: int, checkpoint: Path) -> Network:
+    """Goes on from `checkpoint`, if a run left one, and ends as that run would have."""
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
-    network = Network().to(memory_format=torch.channels_last)
+    network: Network = Network().to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
+    cycle = (rounds + _ROUNDS_NOT_RUN) * _STEPS_A_ROUND
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, _PEAK_RATE, total_steps=steps, pct_start=0.05, anneal_strategy="linear"
+        optimiser, _PEAK_RATE, cycle, pct_start=0.05, anneal_strategy="linear"
     )
-    batches, losses = _batches(samples(lines, seed)), []
-    for step, (pixels, scripts, step_scripts) in enumerate(itertools.islice(batches, steps), 1):
-        features = network.features(pixels)
-        line_loss = cross_entropy(network.summarise(features), scripts)
-        step_loss = cross_entropy(network.each_step(features)[:, :, 0], step_scripts)
-        optimiser.zero_grad()
-        (line_loss + step_loss).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2, foreach=True)
-        optimiser.step()
-        schedule.step()
-        losses.append(line_loss.item())
-        if step % _REPORT_EVERY == 0:
-            print(
-                f"step {step} of {steps}: loss {np.mean(losses[-_REPORT_EVERY:]):.3f}", flush=True
-            )
-    # A batch has one width, so the last few would leave their own statistics in the norms.
-    settling = (pixels for pixels, _, _ in itertools.islice(batches, _SETTLING_BATCHES))
-    torch.optim.swa_utils.update_bn(settling, network)
+    parts = network, optimiser, schedule
+    if checkpoint.exists():
+        for part, state in zip(parts, torch.load(checkpoint), strict=True):
+            part.load_state_dict(state)
+    for number in range(schedule.last_epoch // _STEPS_A_ROUND, rounds):
+        losses = []
+        for batch in itertools.islice(_batches(samples(lines, f"{seed} {number}")), _STEPS_A_ROUND):
+            losses.append(_step(network, optimiser, *batch))
+            schedule.step()
+        torch.save([part.state_dict() for part in parts], unfinished := checkpoint.with_suffix(""))
+        unfinished.replace(checkpoint)
+        print(f"round {number + 1} of {rounds}: loss {np.mean(losses):.3f}", flush=True)
     return network
+
+
+def settle(network: Network, lines: Lines) -> None:
+    """A batch has one width, so the last few have left their own statistics in the norms."""
+    batches = itertools.islice(_batches(samples(lines, "settling")), _SETTLING_BATCHES)
+    torch.optim.swa_utils.update_bn(batches, network)
+
+
+def _step(
+    network: Network,
+    optimiser: torch.optim.Optimizer,
+    pixels: torch.Tensor,
+    scripts: torch.Tensor,
+    step_scripts: torch.Tensor,
+) -> float:
+    features = network.features(pixels)
+    line_loss = cross_entropy(network.summarise(features), scripts)
+    step_loss = cross_entropy(network.each_step(features)[:, :, 0], step_scripts)
+    optimiser.zero_grad()
+    (line_loss + step_loss).backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 2, foreach=True)
+    optimiser.step()
+    return float(line_loss.item())
 
 
 def _batches(stream: Iterator[Sample]) -> Iterator[list[torch.Tensor]]:
