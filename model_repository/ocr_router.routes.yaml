@@ -12,4 +12,24 @@ routes:
   ocr_hi: {model: ocr_hi, version: 1, load: on_demand}
   ocr_th: {model: ocr_th, version: 1, load: on_demand}
   ocr_vi: {model: ocr_vi, version: 1, load: on_demand}
-  auto: {cascade: [ocr_fast, ocr_zh], below: 0.9}
+  base: {cascade: [ocr_fast, ocr_zh], below: 0.9}
+  auto:
+    switch: {model: ocr_script, version: 1, output: CHOICE}
+    keep: [SCRIPT]
+    cases:
+      cyrillic: ocr_ru
+      greek: ocr_el
+      korean: ocr_ko
+      arabic: ocr_ar
+      devanagari: ocr_hi
+      thai: ocr_th
+      vietnamese: ocr_vi
+      # The classifier is unsure, so both read the line and the better reading wins.
+      maybe_cyrillic: {all: [base, ocr_ru]}
+      maybe_greek: {all: [base, ocr_el]}
+      maybe_korean: {all: [base, ocr_ko]}
+      maybe_arabic: {all: [base, ocr_ar]}
+      maybe_devanagari: {all: [base, ocr_hi]}
+      maybe_thai: {all: [base, ocr_th]}
+      maybe_vietnamese: {all: [base, ocr_vi]}
+    else: base

@@ -32,7 +32,7 @@ def part_of_a_photograph(chance):
     return photograph.crop((left, top, left + side, top + side))
 
 
-def check_held_out(server, scratch, draw, counts, last):
+def check_held_out(server, scratch, draw, counts, cascade_name, last):
     """The first step alone must miss the goal, or any threshold would do."""
     chance, options = Random(0), ("--url", server.url, "--routes", server.routes, "--json")
     for name, count in zip(("seen", "unseen"), counts, strict=True):
@@ -40,11 +40,13 @@ def check_held_out(server, scratch, draw, counts, last):
         for number in range(count):
             draw(chance).save(scratch / name / f"{number}.png")
     goal = "--agreement=0.9", "--confidence=0.9", "--plot", scratch / "calibrate.png"
-    done = run("calibrate", "auto", scratch / "seen", "--apply", *goal, *options)
+    done = run("calibrate", cascade_name, scratch / "seen", "--apply", *goal, *options)
     assert done.returncode == 0, done.stdout + done.stderr
     found = json.loads(done.stdout)
     server.wait_for_revision(server.routes.read_bytes())
-    done = run("compare", last, "auto", scratch / "unseen", "--out", scratch / "c.html", *options)
+    done = run(
+        "compare", last, cascade_name, scratch / "unseen", "--out", scratch / "c.html", *options
+    )
     unseen = json.loads(done.stdout)
     alone, cascade = (route["rows"][f"{last}:1"] for route in unseen["routes"])
     print(found["chosen"], found["points"][-1], unseen["agreement"], cascade, alone)
@@ -55,7 +57,7 @@ def check_held_out(server, scratch, draw, counts, last):
 def test_ocr(tmp_path):
     routes = shutil.copy(REPOSITORY / "ocr_router.routes.yaml", tmp_path)
     with servers.plain(REPOSITORY, tmp_path, "ocr_router", ROUTER_BLS_ROUTES=routes) as server:
-        check_held_out(server, tmp_path, poor_page, (70, 40), "ocr_zh")
+        check_held_out(server, tmp_path, poor_page, (70, 40), "base", "ocr_zh")
 
 
 def test_the_image_example(tmp_path):
@@ -75,4 +77,4 @@ def test_the_image_example(tmp_path):
     with servers.plain(
         repository, tmp_path, "classify", flags=[servers.QUICK_START], OMP_WAIT_POLICY="PASSIVE"
     ) as server:
-        check_held_out(server, tmp_path, part_of_a_photograph, (120, 80), "resnet50")
+        check_held_out(server, tmp_path, part_of_a_photograph, (120, 80), "auto", "resnet50")

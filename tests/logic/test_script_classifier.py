@@ -122,6 +122,19 @@ def test_a_doubtful_line_needs_less_evidence_for_a_script_that_its_page_surely_h
     assert choose([doubtful, logits(korean=15)]) == ["base", "korean"]
 
 
+def test_a_lone_doubtful_line_counts_for_less_among_many():
+    doubtful, english = logits(greek=4.5), logits(greek=-9)
+    assert choose([doubtful, english]) == ["maybe_greek", "base"]
+    assert set(choose([doubtful, *[english] * 50])) == {"base"}
+    assert choose([logits(greek=7), *[english] * 1000])[0] == "greek"
+
+
+def test_many_fairly_sure_lines_show_a_script_that_none_shows_alone():
+    faint, english = logits(vietnamese=2.5), logits(vietnamese=-9)
+    assert choose([faint] * 4 + [english] * 4) == ["vietnamese"] * 4 + ["base"] * 4
+    assert set(choose([faint] * 4 + [english] * 40)) == {"base"}
+
+
 @pytest.mark.parametrize("folder", [paths.REPOSITORY, paths.ROOT / "deploy" / "base"])
 def test_the_shipped_routes_have_a_case_for_every_choice(folder):
     routes = yaml.safe_load((folder / "ocr_router.routes.yaml").read_text())["routes"]

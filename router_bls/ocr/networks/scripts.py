@@ -1,5 +1,6 @@
 """Tell which script a line is written in, and so which recogniser should read it."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -30,9 +31,12 @@ class _Limits(NamedTuple):
     sure: float
 
 
-# A wrong guess loads a recogniser for nothing, unless another line has asked for it already.
-_ALONE = _Limits(maybe=4.0, sure=6.0)
+# A wrong guess loads a recogniser for nothing, unless the page needs that one anyway.
 _IN_COMPANY = _Limits(maybe=-2.0, sure=2.0)
+_SURE_ALONE = 6.0
+# Each line is a chance of a wrong guess. This rise keeps them about as rare on a page of any size.
+_MAYBE_ALONE, _RISE = 3.0, 0.7
+_CROWD, _CROWD_SHARE = 3, 0.25  # so many fairly sure lines show a script as well as a sure one
 
 
 class ScriptClassifier:
@@ -92,16 +96,21 @@ def likeliest(logits: Array) -> str:
 def choose(lines: Sequence[Array]) -> list[str]:
     """For the logits of each line of a page: `base`, another script, or `maybe_` and that script.
 
-    A short word can look the same in two scripts. So once one line is surely in a script, the
-    others need less evidence for it. That never calls for a recogniser that was not needed anyway.
+    A short word can look the same in two scripts. So once the page surely has a script, its
+    lines need less evidence for it.
     """
-    odds = [_odds(logits) for logits in lines]
-    present = {int(line.argmax()) for line in odds if line.max() >= _ALONE.sure}
-    return [_choice(line, present) for line in odds]
+    if not lines:
+        return []
+    odds = np.stack([_odds(logits) for logits in lines])
+    own = np.where(odds == odds.max(axis=1, keepdims=True), odds, -np.inf)
+    crowd = max(_CROWD, _CROWD_SHARE * len(lines))
+    present = (own >= _SURE_ALONE).any(axis=0) | ((own >= _IN_COMPANY.sure).sum(axis=0) >= crowd)
+    alone = _Limits(min(_MAYBE_ALONE + _RISE * math.log(len(lines)), _SURE_ALONE), _SURE_ALONE)
+    limits = [_IN_COMPANY if is_present else alone for is_present in present]
+    return [_choice(line, limits) for line in odds]
 
 
-def _choice(odds: Array, present: set[int]) -> str:
-    limits = [_IN_COMPANY if index in present else _ALONE for index in range(len(odds))]
+def _choice(odds: Array, limits: Sequence[_Limits]) -> str:
     best = int(np.argmax(odds - [each.maybe for each in limits]))
     if odds[best] >= limits[best].sure:
         return OTHER_SCRIPTS[best]
