@@ -21,7 +21,7 @@ def without_leaders(pixels: Array) -> Array:
     widths, heights = stats[:, 2], stats[:, 3]
     is_dot = (np.maximum(widths, heights) <= _LARGEST_DOT) & (heights <= widths + 1)
     is_dot[0] = False  # the paper
-    dots = is_dot.astype(np.uint8).take(marks)
+    dots = is_dot.astype(np.uint8).take(np.asarray(marks, np.int32))
     chains = cv2.morphologyEx(dots, cv2.MORPH_CLOSE, np.ones((1, _WIDEST_STEP), np.uint8))
     contours, _ = cv2.findContours(chains, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     cleaned = pixels.copy()

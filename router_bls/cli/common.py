@@ -1,8 +1,9 @@
 """Options and steps that several commands share."""
 
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -101,9 +102,14 @@ def ready_weights(repository: Repository, chosen: Path | None) -> Path:
 
 @contextmanager
 def own_server(
-    repository: Repository, weights: Path | None, routes: Path | None = None
+    repository: Repository,
+    weights: Path | None,
+    routes: Path | None = None,
+    *,
+    unused: Collection[str] = (),
+    warm: bool = True,
 ) -> Iterator[Address]:
-    """A server on free ports, for one command's run."""
+    """A server on free ports, for one command's run. It leaves the `unused` models out."""
     check_ocr(repository)
     folder = ready_weights(repository, weights)
     # Our configs are whole, and to complete one, Triton starts its model's Python a second time.
@@ -112,6 +118,9 @@ def own_server(
     settings = Settings(
         repository, Ports.free(), folder, routes, cache_mb=CACHE_MB, more_flags=flags
     )
+    left_out = settings.left_out().union(unused)
+    models = tuple(model for model in repository.models() if model not in left_out)
+    settings = replace(settings, models=models if unused else None, is_for_one_run=not warm)
     settings.check()
     with ExitStack() as stack:
         with stderr.status("Starting Triton"):

@@ -180,9 +180,10 @@ def _files_to_read(paths: Sequence[Path], folder: OutputFolder | None, kind: For
 
 def _own_server(weights: Path | None, models: str | None) -> AbstractContextManager[Address]:
     repository = Repository.bundled()
-    if models is not None:  # a mistyped name should not cost a start
-        live_routes(repository, "ocr_router").table.plan(Parameters({"models": models}))
-    return own_server(repository, weights)
+    table = live_routes(repository, "ocr_router").table
+    plan = table.plan(Parameters({} if models is None else {"models": models}))
+    unused = table.models - {model for model, *_ in plan.models}
+    return own_server(repository, weights, unused=unused, warm=False)
 
 
 def _progress() -> Progress:

@@ -27,6 +27,7 @@ from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.demand.gates import Gates
 from router_bls.triton import shared_memory
+from router_bls.triton.command_line import ONE_RUN_VARIABLE
 from router_bls.triton.fallbacks import FALLBACKS_VARIABLE
 from router_bls.triton.release import Release
 from router_bls.triton.repository import ROUTES_VARIABLE
@@ -73,6 +74,7 @@ def launched(settings: Settings) -> Iterator[Server]:
             **triton.environment,
             WEIGHTS_VARIABLE: str(settings.weights.absolute()),
             FALLBACKS_VARIABLE: str(fallbacks_file),
+            ONE_RUN_VARIABLE: "1" if settings.is_for_one_run else "",
         }
         if settings.routes:
             environment[ROUTES_VARIABLE] = str(settings.routes.absolute())

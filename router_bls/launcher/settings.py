@@ -50,6 +50,8 @@ class Settings:
     """Those to load at the start. With none, all but those on demand."""
     preloads: bool = False
     """Whether to load those on demand at the start too. They then stay loaded."""
+    is_for_one_run: bool = False
+    """If so, its models warm nothing up."""
     _own_token: str = field(default_factory=secrets.token_hex, repr=False)
 
     @property

@@ -117,8 +117,9 @@ def _serve() -> None:
         resource.setrlimit(
             resource.RLIMIT_AS, (_SPARE_BYTES + _BYTES_A_PIXEL * limits().pixels,) * 2
         )
-    while sys.stdin.buffer.peek():
-        _send(_outcome(pickle.load(sys.stdin.buffer)), replies)
+    with suppress(EOFError):
+        while True:
+            _send(_outcome(pickle.load(sys.stdin.buffer)), replies)
 
 
 def _outcome(work: Callable[[], object]) -> object:

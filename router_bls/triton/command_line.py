@@ -4,6 +4,9 @@ import os
 import re
 from pathlib import Path
 
+ONE_RUN_VARIABLE = "ROUTER_BLS_ONE_RUN"
+"""Set for a server that a command starts for its own few requests."""
+
 
 def server_options(name: str) -> list[str]:
     """Each value that follows `name`, in order."""

@@ -17,11 +17,12 @@ SETTINGS = "inference.yml"
 PARTIAL = ".partial"
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "router-bls"
+
+
 def weights_folder() -> Path:
-    if chosen := os.environ.get(WEIGHTS_VARIABLE):
-        return Path(chosen)
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(cache) / "router-bls" / "weights"
+    return Path(os.environ.get(WEIGHTS_VARIABLE) or cache_folder() / "weights")
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+from router_bls.ocr.engines.cache import cached
 from router_bls.ocr.engines.quantise import quantised
 from router_bls.protocol.tensors import Array
 from router_bls.triton.machine import usable_cores
@@ -28,7 +30,7 @@ class OpenVinoNetwork:
         """Small inputs run side by side, a core each; a large one gets every core."""
         core = openvino.Core()
         if specimens:
-            graph = quantised(graph, lambda probe: _run_once(core, probe, specimens))
+            graph = _calibrated(core, graph, specimens)
         cores = usable_cores()
         # An int8 graph is calibrated against f32, so its other layers stay in that.
         bf16 = not specimens and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
@@ -60,6 +62,19 @@ class OpenVinoNetwork:
     def warm_up(self, inputs: Sequence[Array]) -> None:
         for pixels in inputs:
             self.run([pixels] * len(self._queue))
+
+
+def _calibrated(core: Any, graph: bytes, specimens: Sequence[Array]) -> bytes:
+    code = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    setting = (
+        openvino.get_version(),
+        core.get_property("CPU", "FULL_DEVICE_NAME"),
+        [each.shape for each in specimens],
+    )
+    return cached(
+        [graph, *(each.tobytes() for each in specimens), *code, repr(setting).encode()],
+        lambda: quantised(graph, lambda probe: _run_once(core, probe, specimens)),
+    )
 
 
 def _run_once(core: Any, graph: bytes, inputs: Sequence[Array]) -> list[list[Array]]:

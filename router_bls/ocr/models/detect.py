@@ -2,7 +2,7 @@
 
 from preprocess_ensemble.detect import is_large
 from router_bls.backend.threaded import ThreadedStage
-from router_bls.ocr.models.loading import ingredients, release_scratch_memory
+from router_bls.ocr.models.loading import ingredients, warm
 from router_bls.ocr.networks.detector import Detector
 from router_bls.ocr.options import UPRIGHT
 from router_bls.protocol.limits import limits
@@ -15,8 +15,7 @@ class Detect(ThreadedStage):
 
     def prepare(self) -> None:
         self._detector = Detector(*ingredients(self.instance, small_inputs=False))
-        self._detector.warm_up()
-        release_scratch_memory()
+        warm(self._detector.warm_up)
 
     def is_long(self, inputs: Tensors) -> bool:
         return is_large(inputs["PIXELS"])

@@ -1,6 +1,8 @@
 """Build the network that a version folder names, on the device that Triton gave."""
 
 import ctypes
+import os
+from collections.abc import Callable
 from functools import partial
 
 import cv2
@@ -8,6 +10,7 @@ import cv2
 from router_bls.backend.instance import Instance
 from router_bls.ocr.engines.choose import compile_graph
 from router_bls.ocr.engines.network import Compiler
+from router_bls.triton.command_line import ONE_RUN_VARIABLE
 from router_bls.weights.folder import Weights, weights_folder
 from router_bls.weights.manifest import Manifest
 
@@ -25,6 +28,8 @@ def compiler_for(instance: Instance, *, small_inputs: bool) -> Compiler:
     )
 
 
-def release_scratch_memory() -> None:
-    """Compiling leaves tens of megabytes that glibc would otherwise keep."""
-    ctypes.CDLL(None).malloc_trim(0)
+def warm(warm_up: Callable[[], None]) -> None:
+    """A server that is started for one run pays only for the shapes that it meets."""
+    if not os.environ.get(ONE_RUN_VARIABLE):
+        warm_up()
+    ctypes.CDLL(None).malloc_trim(0)  # compiling leaves tens of megabytes that glibc would keep

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from router_bls.backend.instance import Instance
-from router_bls.ocr.models.loading import ingredients, release_scratch_memory
+from router_bls.ocr.models.loading import ingredients, warm
 from router_bls.ocr.networks.word_boxes import Span
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.tensors import Array
@@ -54,8 +54,7 @@ def _network(instance: Instance) -> Reader:
     from router_bls.ocr.networks.recogniser import Recogniser
 
     recogniser = Recogniser(*ingredients(instance, small_inputs=True))
-    recogniser.warm_up()
-    release_scratch_memory()
+    warm(recogniser.warm_up)
     return recogniser
 
 

@@ -1,7 +1,7 @@
 """`ocr_script`: line crops to the script of each, and to who should read it."""
 
 from router_bls.backend.stage import Stage
-from router_bls.ocr.models.loading import compiler_for, release_scratch_memory
+from router_bls.ocr.models.loading import compiler_for, warm
 from router_bls.ocr.models.recognise import crops_of
 from router_bls.ocr.networks.scripts import ScriptClassifier, choose, likeliest
 from router_bls.protocol.parameters import Parameters
@@ -16,8 +16,7 @@ class Script(Stage):
 
     def prepare(self) -> None:
         self._classifier = ScriptClassifier(compiler_for(self.instance, small_inputs=True))
-        self._classifier.warm_up()
-        release_scratch_memory()
+        warm(self._classifier.warm_up)
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         self.skip_if_late(parameters)
