@@ -39,7 +39,7 @@ def boxes_from_map(text_map: Array, pixels: Array, thresholds: Thresholds) -> Ar
             # The detector marks a shrunken core of each line; grow it back by the same rule.
             margin = thresholds.unclip_ratio * width * height / (width + height)
             boxes.append(cv2.boxPoints((centre, (width + margin, height + margin), angle)))
-    return np.array([_clockwise(box) for box in boxes], np.float32).reshape(-1, 4, 2) + 0.5
+    return np.array([clockwise(box) for box in boxes], np.float32).reshape(-1, 4, 2) + 0.5
 
 
 def sides(boxes: Array) -> tuple[Array, Array]:
@@ -112,7 +112,7 @@ def _mean_inside(text_map: Array, corners: Array) -> float:
     return float(cv2.mean(window, inside)[0])
 
 
-def _clockwise(corners: Array) -> Array:
+def clockwise(corners: Array) -> Array:
     """Start clockwise corners at the edge that points most nearly to the right."""
     edges = np.roll(corners, -1, axis=0) - corners
     first = np.argmax(edges[:, 0] / np.linalg.norm(edges, axis=1))

@@ -35,6 +35,12 @@ class Glyph(NamedTuple):
     is_missing: bool
     """Neither the PDF nor this machine has a font that can draw it."""
     follows_space: bool
+    holder: int
+    """The text object that draws it."""
+
+
+def address_of(handle: Any) -> int:
+    return ctypes.cast(handle, ctypes.c_void_p).value or 0
 
 
 def has_missing_glyphs(page: PdfPage) -> bool:
@@ -65,14 +71,16 @@ def _glyphs(layer: pdfium.PdfTextPage) -> Iterator[tuple[Any, ...]]:
     follows_space = False
     for index in range(layer.count_chars()):
         text = _character(layer, index)
-        if text.isspace() or raw.FPDFText_IsGenerated(layer, index) == 1:
-            follows_space |= text not in "\r\n"  # which PDFium also puts before a raised mark
+        if raw.FPDFText_IsGenerated(layer, index) == 1:  # PDFium's guess at a space or a break
+            continue
+        if text.isspace():
+            follows_space = True
             continue
         holder = raw.FPDFText_GetTextObject(layer, index)
         if raw.FPDFTextObj_GetTextRenderMode(holder) not in _INVISIBLE:
             font = _font(layer, index)
-            name = name_of(ctypes.cast(font, ctypes.c_void_p).value)
-            yield _points(layer, index), text, name, _is_missing(font, text), follows_space
+            about = name_of(address_of(font)), _is_missing(font, text), follows_space
+            yield _points(layer, index), text, *about, address_of(holder)
         follows_space = False
 
 
@@ -104,9 +112,9 @@ def _font(layer: pdfium.PdfTextPage, index: int) -> Any:
     return raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(layer, index))
 
 
-def _name_at(address: int | None) -> str:
+def _name_at(address: int) -> str:
     name = ctypes.create_string_buffer(128)
-    raw.FPDFFont_GetBaseFontName(ctypes.cast(address or 0, raw.FPDF_FONT), name, len(name))
+    raw.FPDFFont_GetBaseFontName(ctypes.cast(address, raw.FPDF_FONT), name, len(name))
     return name.value.decode(errors="replace")
 
 

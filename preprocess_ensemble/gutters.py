@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from preprocess_ensemble.arrays import Array
-from preprocess_ensemble.boxes import sides
+from preprocess_ensemble.boxes import clockwise, sides
 from preprocess_ensemble.ink import gaps_along
 
 # In line heights.
 _NARROWEST, _SHORTEST_SIDE, _NEARBY, _BESIDE, _MARGIN = 0.5, 4, 8, 1.5, 0.3
 _FEWEST_ROWS = 4
 _WIDER = 1.4  # than the spaces of its rows, which in typewriting line up by chance
+_SPACE, _PITCHES = 0.3, np.geomspace(0.3, 0.8, 400)  # in line heights too
+_FEWEST_CHARACTERS, _ON_GRID = 6, 0.7
+_TYPED = 1.3  # the blank that one typed space leaves, in characters
 _LONGEST_WARP = 32_000
 
 
@@ -32,6 +35,8 @@ class _Row(NamedTuple):
 def split_at_gutters(pixels: Array, boxes: Array) -> Array:
     if max(pixels.shape) > _LONGEST_WARP:
         return boxes
+    is_tall = np.less(*sides(boxes))
+    boxes = np.where(is_tall[:, np.newaxis, np.newaxis], np.roll(boxes, -1, axis=1), boxes)
     lengths, heights = sides(boxes)
     page = _Lines(pixels, boxes)
     parts = []
@@ -44,7 +49,7 @@ def split_at_gutters(pixels: Array, boxes: Array) -> Array:
                 margin = min(_MARGIN * height, (stop - start) / 3)
                 edges += [start + margin, stop - margin]
         shares = np.reshape([*edges, length], (-1, 2)) / max(length, 1e-6)
-        parts += [_part(box, *pair) for pair in shares]
+        parts += [clockwise(_part(box, *pair)) for pair in shares]
     return np.array(parts, np.float32).reshape(-1, 4, 2)
 
 
@@ -52,6 +57,7 @@ class _Lines:
     def __init__(self, pixels: Array, boxes: Array) -> None:
         self._boxes, self._heights = boxes, sides(boxes)[1]
         self.gaps = cache(lambda index: gaps_along(pixels, boxes[index]))
+        self._pitch = cache(self._typed_pitch)
 
     def is_gutter(self, index: int, place: float) -> bool:
         """Follow the blank up and down from that far along a line, until some line crosses it."""
@@ -84,7 +90,19 @@ class _Lines:
         if not is_there.any():
             return None
         spaces = widths[~is_there & (widths > height / 6)]
-        return row._replace(wider=widths[is_there][0] / (np.median(spaces) if len(spaces) else 1))
+        space = max(
+            np.median(spaces) if len(spaces) else _SPACE * height, self._pitch(index) * _TYPED
+        )
+        return row._replace(wider=widths[is_there][0] / space)
+
+    def _typed_pitch(self, index: int) -> float:
+        """If its characters are all of one width, that width. Their gaps then fall on a grid."""
+        gaps, height = self.gaps(index), self._heights[index]
+        places = gaps[gaps[:, 1] - gaps[:, 0] < _NARROWEST * height].mean(axis=1)
+        if len(places) < _FEWEST_CHARACTERS:
+            return 0
+        fits = abs(np.exp(2j * np.pi * np.outer(1 / (_PITCHES * height), places)).mean(axis=1))
+        return float(_PITCHES[fits.argmax()] * height) if fits.max() > _ON_GRID else 0
 
 
 def _part(box: Array, start: float, stop: float) -> Array:

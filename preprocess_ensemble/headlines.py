@@ -10,6 +10,7 @@ from preprocess_ensemble.look import resized
 
 _ROWS = 200  # at which a box's ink is judged
 _GIANT = 0.35  # of the box's height: a mark that is this long is part of its character
+_BOLD = 0.06  # likewise, for the width of its strokes
 _SAME, _MOST = 0.6, 0.5
 _SHADING = 0.15  # the share of the variance that may lie within the two tones
 _MOST_LINES_INSIDE = 1
@@ -35,7 +36,7 @@ def with_headlines(page: Array, near: Array, far: Array) -> Array:
         strokes = [at for at in strokes if _is_large(places[at], ink) or _is_solid(page, near[at])]
         is_giant = giants.sum() > _MOST * ink.sum()
         is_alone = len(inside) - len(strokes) <= _MOST_LINES_INSIDE
-        if not (is_giant and is_alone):
+        if not (is_giant and (is_alone or _is_bold(giants))):
             continue
         if _covers(places[strokes], giants):
             near = np.delete(near, [at for at in strokes if not _is_large(places[at], ink)], axis=0)
@@ -49,6 +50,11 @@ def _has_two_tones(pixels: Array, ink: Array) -> bool:
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     tones = [grey[ink == tone] for tone in (0, 1) if (ink == tone).any()]
     return bool(sum(tone.var() * tone.size for tone in tones) < _SHADING * grey.var() * grey.size)
+
+
+def _is_bold(giants: Array) -> bool:
+    """As a character is, and the rules of a table with text in it are not."""
+    return bool(2 * cv2.distanceTransform(giants, cv2.DIST_C, 3).max() > _BOLD * min(giants.shape))
 
 
 def _is_large(box: Array, ink: Array) -> bool:

@@ -7,35 +7,39 @@ from preprocess_ensemble.arrays import Array
 
 _WINDOW, _CONTRAST = 15, 20  # pixels, and grey levels darker than the surroundings
 _LARGEST_DOT, _WIDEST_STEP = 7, 21  # pixels
-_FEWEST_DOTS = 8
+_FEWEST_DOTS, _DARK_PAPER = 8, 80
 _MOST_INK_ABOVE = 0.05  # more, and the dots are a dot-matrix printer's letters, or a halftone
 
 
 def without_leaders(pixels: Array) -> Array:
     """With paper in the place of the dots."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    if np.median(grey[::8, ::8]) < _DARK_PAPER:
+        grey = 255 - grey
     ink = cv2.adaptiveThreshold(
         grey, 1, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, _WINDOW, _CONTRAST
     )
     _, marks, stats, _ = cv2.connectedComponentsWithStats(ink)
     widths, heights = stats[:, 2], stats[:, 3]
-    is_dot = (np.maximum(widths, heights) <= _LARGEST_DOT) & (heights <= widths + 1)
+    is_dot = (np.maximum(widths, heights) <= _LARGEST_DOT) & (abs(heights - widths) <= 1)
     is_dot[0] = False  # the paper
     dots = is_dot.astype(np.uint8).take(np.asarray(marks, np.int32))
+    cleaned = pixels.copy()
+    _erase_rows(cleaned, dots, ink)
+    _erase_rows(cleaned.swapaxes(0, 1), cv2.transpose(dots), cv2.transpose(ink))  # on its side
+    return cleaned
+
+
+def _erase_rows(pixels: Array, dots: Array, ink: Array) -> None:
     chains = cv2.morphologyEx(dots, cv2.MORPH_CLOSE, np.ones((1, _WIDEST_STEP), np.uint8))
     contours, _ = cv2.findContours(chains, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    cleaned = pixels.copy()
-    for contour in contours:
-        left, top, width, height = cv2.boundingRect(contour)
+    for left, top, width, height in map(cv2.boundingRect, contours):
         if width >= 4 * _FEWEST_DOTS and height <= _LARGEST_DOT + width / 30:
-            area = (
-                slice(max(0, top - _LARGEST_DOT), top + height + 1),
-                slice(left - 1, left + width + 1),
-            )
-            if left and _is_leader(dots[area], ink[area]):
+            rows = slice(max(0, top - _LARGEST_DOT), top + height + 1)
+            area = rows, slice(max(0, left - 1), left + width + 1)
+            if _is_leader(dots[area], ink[area]):
                 round_dots = cv2.dilate(dots[area], np.ones((3, 3), np.uint8)) > 0
-                cleaned[area][round_dots] = np.median(pixels[area], axis=(0, 1))
-    return cleaned
+                pixels[area][round_dots] = np.median(pixels[area], axis=(0, 1))
 
 
 def _is_leader(dots: Array, ink: Array) -> bool:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from PIL import Image, ImageChops
 from preprocess_ensemble import pdf
 from preprocess_ensemble.decode import frame_of
 from preprocess_ensemble.files import Bounds, explained
-from preprocess_ensemble.text_layer import OwnLine, lift_text, undrawn_lines
+from preprocess_ensemble.own_lines import OwnLine
+from preprocess_ensemble.text_layer import lift_text, undrawn_lines
 
 _MOST_LOSSLESS_BYTES = 6_000_000
 _LONGEST_JPEG = 65_500
@@ -26,16 +27,18 @@ class Sheet:
     dpi: float = 0
     """Zero, unless the page was rendered."""
     own_lines: Sequence[OwnLine] = ()
-    """The PDF's own text. The image lacks these, apart from the witnesses."""
+    """The PDF's own text. The image lacks these."""
     undrawn: Sequence[OwnLine] = ()
     """Lines that the image lacks for want of a font."""
+    witnesses: Sequence[str] = ()
+    """Some of its own lines, to be compared with a reading of `witness_sheet`."""
+    witness_sheet: "Sheet | None" = None
 
 
 def tiff_sheet(file: Path, frame: int, key: str) -> Sheet:
     """`key` tells one file from an earlier one at the same path."""
     with explained():
-        image = frame_of(_open_tiff(file, key), frame)
-    return Sheet(_packed(image), image.width * image.height)
+        return _sheet(frame_of(_open_tiff(file, key), frame))
 
 
 @lru_cache(_OPEN_TIFFS)
@@ -46,10 +49,21 @@ def _open_tiff(file: Path, key: str) -> Image.Image:
 
 def pdf_sheet(file: Path, index: int, bounds: Bounds, password: str, *, text_layer: bool) -> Sheet:
     with pdf.page_of(file, index, bounds, password) as page:
-        own, undrawn, image = (
-            lift_text(page) if text_layer else ([], undrawn_lines(page), page.render())
-        )
-        return Sheet(_packed(image), image.width * image.height, page.dpi, own, undrawn)
+        if not text_layer:
+            return replace(_sheet(page.render()), dpi=page.dpi, undrawn=undrawn_lines(page))
+        lifted = lift_text(page)
+    return replace(
+        _sheet(lifted.rest),
+        dpi=page.dpi,
+        own_lines=lifted.lines,
+        undrawn=lifted.undrawn,
+        witnesses=lifted.witnesses,
+        witness_sheet=_sheet(lifted.witness_picture) if lifted.witness_picture else None,
+    )
+
+
+def _sheet(image: Image.Image) -> Sheet:
+    return Sheet(_packed(image), image.width * image.height)
 
 
 def _packed(image: Image.Image) -> bytes:

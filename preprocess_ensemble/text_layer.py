@@ -1,157 +1,130 @@
-"""A PDF's own text, as lines, and which of them can be trusted."""
+"""Which of a PDF's own text can be trusted, and a picture of what is left to read."""
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image
 
 from preprocess_ensemble.arrays import Array
-from preprocess_ensemble.glyphs import Glyph, glyphs_of, has_missing_glyphs
+from preprocess_ensemble.glyphs import Glyph, address_of, glyphs_of, has_missing_glyphs
+from preprocess_ensemble.own_lines import OwnLine, are_parallel, line_of, runs_of
 from preprocess_ensemble.pdf import PdfPage
 
-# In ems.
-_WORD_GAP, _LINE_GAP, _OFF_LINE, _RAISED, _LOWERED, _MARGIN = 0.2, 2.0, 0.7, 0.2, 0.1, 0.15
-_SUPERSCRIPT = str.maketrans("0123456789+-()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾")
-_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-_LIGATURE = re.compile("[\ufb00-\ufb06]")
+Run = list[Glyph]
+
 _NOT_TEXT = frozenset({"Cc", "Co", "Cs", "Cn"})  # controls, private use, and unassigned
 # PDFs keep these as they are drawn, and not as they are typed: right-to-left and Indic scripts.
 _REORDERED = re.compile("[\u0590-\u0dff\u1000-\u109f\u1780-\u17ff\ufb1d-\ufdff\ufe70-\ufefc\ufffd]")
 _WITNESS_LETTERS, _MOST_WITNESSES = 6, 8
+_ROWS, _MOST_COLUMNS = 28, 2000
+WITNESS_PITCH = 64
+"""The pixels down a picture of witnesses that each one has."""
 
 
-@dataclass(frozen=True, eq=False)
-class OwnLine:
-    """A line of a PDF's own text. Boxes start at the top left of the text as it is read."""
-
-    text: str
-    box: Array
-    words: list[tuple[str, Array]]
-    font: str
-    is_witness: bool = False
-    """It is left in the picture, to show whether its font's codes say what its glyphs do."""
+class Lifted(NamedTuple):
+    lines: list[OwnLine]
+    undrawn: list[OwnLine]
+    """Those that are neither sound nor in the picture."""
+    rest: Image.Image
+    witnesses: list[str]
+    """A line in each font. Reading them shows whether its codes say what its glyphs do."""
+    witness_picture: Image.Image | None
 
 
 def undrawn_lines(page: PdfPage) -> list[OwnLine]:
     """Those that a picture of the page lacks, in whole or in part, for want of a font."""
-    lines = _runs(glyphs_of(page)) if has_missing_glyphs(page) else ()
-    return [_line(glyphs) for glyphs in lines if any(glyph.is_missing for glyph in glyphs)]
+    runs = runs_of(glyphs_of(page)) if has_missing_glyphs(page) else ()
+    return [line_of(run) for run in runs if _is_undrawn(run)]
 
 
-def lift_text(page: PdfPage) -> tuple[list[OwnLine], list[OwnLine], Image.Image]:
-    """The sound lines, the undrawn among the others, and a picture of what is left to read."""
+def lift_text(page: PdfPage) -> Lifted:
     picture, glyphs = page.render(), glyphs_of(page)
     if not glyphs:
-        return [], [], picture
-    for text in page.page.get_objects([pdfium.raw.FPDF_PAGEOBJ_TEXT]):
-        pdfium.raw.FPDFPageObj_SetIsActive(text, False)
-    bare = page.render()
+        return Lifted([], [], picture, [], None)
+    bare = _without(page, {glyph.holder for glyph in glyphs})
     ink = np.asarray(picture.convert("L")) != np.asarray(bare.convert("L"))
     # What leaves no mark is hidden: white on white, off the page, or under a picture or a bar.
-    seen = [glyph for glyph in glyphs if glyph.is_missing or ink[_extent(glyph.corners)].any()]
-    sound, undrawn = [], []
-    candidates: dict[str, OwnLine] = {}
-    for run in _runs(seen):
-        line, is_missing = _line(run), any(glyph.is_missing for glyph in run)
-        if _is_sound(line.text):
-            sound.append(line)
-            if not is_missing and _letters(line) >= _WITNESS_LETTERS:
-                candidates[line.font] = max(candidates.get(line.font, line), line, key=_letters)
-        elif is_missing:
-            undrawn.append(line)
-    witnesses = sorted(candidates.values(), key=_letters)[-_MOST_WITNESSES:]
-    lines = [replace(line, is_witness=line in witnesses) for line in sound]
-    return lines, undrawn, _without(lines, picture, bare)
+    runs = list(runs_of([g for g in glyphs if g.is_missing or ink[_extent(g.corners)].any()]))
+    sound, unsound = _parted(runs, _overprinted(runs, ink.shape))
+    rest = _without(page, {glyph.holder for run in sound for glyph in run}) if unsound else bare
+    lines = list(map(line_of, sound))
+    witnesses = _witnesses([line for line, run in zip(lines, sound, strict=True) if _can_show(run)])
+    undrawn = [line_of(run) for run in unsound if _is_undrawn(run)]
+    texts = [line.text for line in witnesses]
+    return Lifted(lines, undrawn, rest, texts, _stacked(picture, witnesses) if texts else None)
 
 
-def _without(lines: Sequence[OwnLine], picture: Image.Image, bare: Image.Image) -> Image.Image:
-    rest, whole, blank = np.array(picture), np.asarray(picture), np.asarray(bare)
-    for line in sorted(lines, key=lambda line: line.is_witness):
-        for _, box in line.words:
-            extent = _extent(box, margin=0 if line.is_witness else 2)
-            rest[extent] = (whole if line.is_witness else blank)[extent]
-    return Image.fromarray(rest)
+def _without(page: PdfPage, holders: Collection[int]) -> Image.Image:
+    for text in page.page.get_objects([pdfium.raw.FPDF_PAGEOBJ_TEXT]):
+        pdfium.raw.FPDFPageObj_SetIsActive(text, address_of(text.raw) not in holders)
+    return page.render()
 
 
-def _extent(corners: Array, margin: int = 0) -> tuple[slice, slice]:
-    left, top = (np.floor(corners.min(axis=0)) - margin).clip(0, 1e6).astype(int)
-    right, bottom = (np.ceil(corners.max(axis=0)) + margin).clip(0, 1e6).astype(int)
+def _parted(runs: Sequence[Run], overprinted: set[int]) -> tuple[list[Run], list[Run]]:
+    """Sound and unsound. A text object is left in the picture whole, with all of its lines."""
+    holders = [{glyph.holder for glyph in run} for run in runs]
+    bad = overprinted | {at for at, run in enumerate(runs) if not _is_text(run)}
+    newly = bad
+    while newly:
+        left = set().union(*(holders[at] for at in newly))
+        newly = {at for at, theirs in enumerate(holders) if theirs & left} - bad
+        bad = bad | newly
+    return [run for at, run in enumerate(runs) if at not in bad], [runs[at] for at in sorted(bad)]
+
+
+def _overprinted(runs: Sequence[Run], shape: tuple[int, ...]) -> set[int]:
+    """Lines whose letters stand on each other, as when one was painted out and typed again."""
+    owners, found = np.full(shape, -1, np.int32), set()
+    for index, run in enumerate(runs):
+        for glyph in filter(lambda each: each.text.isalnum(), run):
+            middle = owners[_extent((glyph.corners + glyph.corners.mean(axis=0)) / 2)]
+            for other in set(middle.ravel().tolist()) - {-1, index}:
+                if are_parallel(runs[other][0], glyph):
+                    found |= {index, other}
+            middle[:] = index
+    return found
+
+
+def _witnesses(lines: Sequence[OwnLine]) -> list[OwnLine]:
+    longest = {line.font: line for line in sorted(lines, key=lambda line: len(line.text))}
+    return sorted(longest.values(), key=lambda line: len(line.text))[-_MOST_WITNESSES:]
+
+
+def _can_show(run: Run) -> bool:
+    """A slanting line is a watermark, through which other text would be read."""
+    across, down = sorted(abs(run[0].em))
+    is_long = sum(glyph.text.isalnum() for glyph in run) >= _WITNESS_LETTERS
+    return is_long and across < down / 10 and not _is_undrawn(run)
+
+
+def _stacked(picture: Image.Image, lines: Sequence[OwnLine]) -> Image.Image:
+    strips = []
+    for line in lines:
+        length, height = np.linalg.norm(line.box[[1, 3]] - line.box[0], axis=1).clip(1)
+        size = int(np.clip(_ROWS * length / height, 1, _MOST_COLUMNS)), _ROWS
+        quad = line.box[[0, 3, 2, 1]].ravel().tolist()
+        strips.append(picture.transform(size, Image.Transform.QUAD, quad, Image.Resampling.BICUBIC))
+    width = max(strip.width for strip in strips) + WITNESS_PITCH
+    stack = Image.new("RGB", (width, WITNESS_PITCH * len(strips)), "white")
+    for row, strip in enumerate(strips):
+        stack.paste(strip, (WITNESS_PITCH // 2, row * WITNESS_PITCH + (WITNESS_PITCH - _ROWS) // 2))
+    return stack
+
+
+def _extent(corners: Array) -> tuple[slice, slice]:
+    left, top = np.floor(corners.min(axis=0)).clip(0, 1e6).astype(int)
+    right, bottom = np.ceil(corners.max(axis=0)).clip(0, 1e6).astype(int)
     return slice(top, bottom), slice(left, right)
 
 
-def _letters(line: OwnLine) -> int:
-    return sum(map(str.isalnum, line.text))
+def _is_undrawn(run: Run) -> bool:
+    return any(glyph.is_missing for glyph in run)
 
 
-def _is_sound(text: str) -> bool:
+def _is_text(run: Run) -> bool:
+    text = "".join(glyph.text for glyph in run)
     return not _REORDERED.search(text) and _NOT_TEXT.isdisjoint(map(unicodedata.category, text))
-
-
-def _runs(glyphs: Sequence[Glyph]) -> Iterator[list[Glyph]]:
-    """Glyphs that follow each other along one baseline."""
-    run = [glyph for glyph in glyphs if glyph.em.any()]
-    cuts = [at for at, pair in enumerate(pairwise(run), 1) if not _continues(*pair)]
-    for start, stop in pairwise([0, *cuts, len(run)] if run else ()):
-        yield run[start:stop]
-
-
-def _continues(last: Glyph, glyph: Glyph) -> bool:
-    axes = _axes(max(last, glyph, key=_size))
-    along, down = (glyph.origin - last.end) @ axes
-    is_parallel = last.em @ glyph.em > 0.99 * _size(last) * _size(glyph)
-    return bool(is_parallel and -1.2 < along < _LINE_GAP and abs(down) < _OFF_LINE)
-
-
-def _line(glyphs: Sequence[Glyph]) -> OwnLine:
-    body = sorted(glyphs, key=_size)[3 * len(glyphs) // 4]  # neither a mark nor a large initial
-    axes = _axes(body)
-    words: list[list[Glyph]] = [[glyphs[0]]]
-    for last, glyph in pairwise(glyphs):
-        if glyph.follows_space or ((glyph.origin - last.end) @ axes)[0] > _WORD_GAP:
-            words.append([])
-        words[-1].append(glyph)
-    texts = ["".join(_as_set(glyph, body) for glyph in word) for word in words]
-    boxes = [_box(word, axes, 0) for word in words]
-    font = next((glyph for glyph in glyphs if glyph.is_missing), glyphs[len(glyphs) // 2]).font
-    placed = list(zip(texts, boxes, strict=True))
-    return OwnLine(" ".join(texts), _box(glyphs, axes, _MARGIN), placed, font)
-
-
-def _as_set(glyph: Glyph, body: Glyph) -> str:
-    """A footnote's mark stays raised, or it would be one more digit of the number before it."""
-    _, down = (glyph.origin - body.origin) @ _axes(body)
-    if down < -_RAISED:
-        return glyph.text.translate(_SUPERSCRIPT)
-    if down > _LOWERED and _size(glyph) < 0.9 * _size(body):
-        return glyph.text.translate(_SUBSCRIPT)
-    return unicodedata.normalize("NFKC", glyph.text) if _LIGATURE.match(glyph.text) else glyph.text
-
-
-def _box(glyphs: Sequence[Glyph], axes: Array, margin: float) -> Array:
-    points = np.concatenate([_ink_or_cell(glyph) for glyph in glyphs]) @ axes
-    (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
-    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
-    box: Array = corners @ np.linalg.inv(axes)
-    return box
-
-
-def _ink_or_cell(glyph: Glyph) -> Array:
-    if not glyph.is_missing:
-        return glyph.corners
-    up = glyph.em[::-1] * (1, -1)
-    return np.array([glyph.origin + 0.85 * up, glyph.end - 0.1 * up])
-
-
-def _size(glyph: Glyph) -> float:
-    return float(np.hypot(*glyph.em))
-
-
-def _axes(glyph: Glyph) -> Array:
-    """From pixels to ems along the glyph's baseline, and down from it."""
-    x, y = glyph.em / _size(glyph) ** 2
-    return np.array([[x, -y], [y, x]])

@@ -1,7 +1,7 @@
 """Files and folders named on the command line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
@@ -9,7 +9,7 @@ from router_bls.protocol.errors import SetupError
 # What file managers, office programs and network drives leave in a folder.
 _CLUTTER = re.compile(
     r"\..*|~\$.*|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|@eadir|\$recycle\.bin"
-    r"|system volume information|.*(\.lnk|:zone\.identifier)",
+    r"|system volume information|lost\+found|.*(\.lnk|:zone\.identifier)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -19,8 +19,7 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     files: list[Path] = []
     for path in paths:
         if path.is_dir():
-            found = (file for file in sorted(path.rglob("*"), key=_natural) if file.is_file())
-            files += [file for file in found if not _is_clutter(file.relative_to(path))]
+            files += sorted(_under(path, frozenset()), key=_natural)
         else:
             files.append(path)
     if not any(file.exists() for file in files):
@@ -28,8 +27,18 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _is_clutter(path: Path) -> bool:
-    return any(map(_CLUTTER.fullmatch, path.parts))
+def _under(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead back."""
+    above |= {folder.resolve()}
+    try:
+        paths = [path for path in folder.iterdir() if not _CLUTTER.fullmatch(path.name)]
+    except OSError as error:
+        raise SetupError(f"Cannot read {shown(folder)}: {error.strerror}.") from error
+    for path in paths:
+        if path.is_file():
+            yield path
+        elif path.is_dir() and path.resolve() not in above:
+            yield from _under(path, above)
 
 
 def _natural(path: Path) -> tuple[list[list[str | int]], Path]:

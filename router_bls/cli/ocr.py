@@ -38,6 +38,7 @@ from router_bls.protocol.errors import BadInput, RouterError, SetupError
 from router_bls.protocol.limits import limits
 from router_bls.protocol.parameters import Parameters
 from router_bls.routes.file.router import live_routes
+from router_bls.routes.kinds.model import Model
 from router_bls.triton.repository import Repository
 
 _IN_FLIGHT = 3  # enough to keep the stages busy
@@ -182,7 +183,8 @@ def _own_server(weights: Path | None, models: str | None) -> AbstractContextMana
     repository = Repository.bundled()
     table = live_routes(repository, "ocr_router").table
     plan = table.plan(Parameters({} if models is None else {"models": models}))
-    unused = table.models - {model for model, *_ in plan.models}
+    reached = (route for entry in plan.entries for route in entry.route.walk())
+    unused = table.models - {route.model for route in reached if isinstance(route, Model)}
     return own_server(repository, weights, unused=unused, warm=False)
 
 

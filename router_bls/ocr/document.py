@@ -68,10 +68,12 @@ class Document:
     async def _page(self, number: int) -> Reading:
         async with self.passes.room(self.source.is_drawn):
             sheet = await self.source.sheet(number, text_layer=self.options.text_layer)
-            reading = await self.passes.read(sheet, number)
-            if own_text.is_belied(sheet, reading.pages[0]):
+            check = sheet.witness_sheet and await self.passes.read(sheet.witness_sheet, number)
+            if check and own_text.is_belied(sheet.witnesses, check.pages[0]):
                 sheet = await self.source.sheet(number, text_layer=False)
-                reading = (await self.passes.read(sheet, number)).after(reading.routing)
+            reading = await self.passes.read(sheet, number)
+        if check:
+            reading = reading.after(check.routing)
         [page] = reading.pages
         page.update({"number": number, "dpi": sheet.dpi} if sheet.dpi else {"number": number})
         if self.options.text_layer:

@@ -1,5 +1,6 @@
 """What a PDF says of its own page, put together with what was read on the picture of it."""
 
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -7,21 +8,22 @@ import numpy as np
 from postprocess_ensemble.direction import main_turns, turned, turns_of, viewed
 from postprocess_ensemble.order import reading_order
 from postprocess_ensemble.script import BASE_SCRIPTS, script_of
+from preprocess_ensemble.own_lines import OwnLine
 from preprocess_ensemble.sheets import Sheet
-from preprocess_ensemble.text_layer import OwnLine
+from preprocess_ensemble.text_layer import WITNESS_PITCH
 from router_bls.ocr.records import Entry
 from router_bls.protocol.tensors import Array
 
-_SURE, _ALIKE, _INSIDE = 0.9, 0.6, 0.6
+_SURE, _ALIKE = 0.9, 0.6
 _FONT_CURE = "install a font for it, such as fonts-noto-cjk, or ask for `text_layer`"
 
 
-def is_belied(sheet: Sheet, page: Entry) -> bool:
-    """Whether a font's codes are wrong: its witness was surely read as something else."""
+def is_belied(witnesses: Sequence[str], page: Entry) -> bool:
+    """Whether a font's codes are wrong: on their page, its witness was surely read as another."""
+    rows = [sum(y for _, y in line["box"]) // 4 // WITNESS_PITCH for line in page["lines"]]
     return any(
-        _belies([line for line in page["lines"] if _is_in(line, own)], own.text)
-        for own in sheet.own_lines
-        if own.is_witness
+        _belies([line for line, at in zip(page["lines"], rows, strict=True) if at == row], text)
+        for row, text in enumerate(witnesses)
     )
 
 
@@ -33,15 +35,14 @@ def add_undrawn(sheet: Sheet, page: Entry) -> None:
 
 
 def add_own_lines(sheet: Sheet, page: Entry, *, words: bool) -> None:
-    """The witnesses' readings give way to the PDF's text, and all lines are put in order again."""
-    witnesses = [own for own in sheet.own_lines if own.is_witness]
-    for kind in ("lines", "unread"):
-        page[kind] = [line for line in page[kind] if not any(_is_in(line, w) for w in witnesses)]
+    """Among those that were read, all in reading order."""
     lines = [{**line, "source": "ocr"} for line in page["lines"]]
     if sheet.own_lines:
         lines += [_line(own, words) for own in sheet.own_lines]
         turns = page.pop("turned", 0) // 90
-        if len(sheet.own_lines) > len(page["lines"]):
+        if sum(len(own.text) for own in sheet.own_lines) > sum(
+            len(x["text"]) for x in page["lines"]
+        ):
             turns = main_turns(np.array([own.box for own in sheet.own_lines]))
         page["turned"] = 90 * turns
         boxes = viewed(turned(np.array([line["box"] for line in lines], float), turns))
@@ -59,17 +60,6 @@ def _belies(lines: list[Entry], own_text: str) -> bool:
         and 2 * len(read) > len(own)
         and min(line["confidence"] for line in lines) > _SURE
         and SequenceMatcher(None, read, own, autojunk=False).ratio() < _ALIKE
-    )
-
-
-def _is_in(line: Entry, own: OwnLine) -> bool:
-    """Whether its middle is, and most of its length."""
-    box, low, high = np.array(line["box"]), own.box.min(axis=0), own.box.max(axis=0)
-    centre, extent = box.mean(axis=0), np.ptp(box, axis=0)
-    shared = np.minimum(box.max(axis=0), high) - np.maximum(box.min(axis=0), low)
-    along = extent.argmax()
-    return bool(
-        (low <= centre).all() and (centre <= high).all() and shared[along] > _INSIDE * extent[along]
     )
 
 

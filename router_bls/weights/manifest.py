@@ -32,7 +32,6 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     classes: Literal["all", "latin"] = "all"
     precision: Literal["full", "low"] = "full"
     squeeze: float = Field(default=1.0, ge=0.4, le=1.5)
-    rows: Literal["32", "48"] = "48"
 
     @field_validator("files", "tesseract", mode="before")
     @classmethod

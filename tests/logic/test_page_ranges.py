@@ -28,4 +28,7 @@ def test_a_folders_files_come_in_natural_order_without_its_clutter(tmp_path):
     for name in (*wanted, "THUMBS.DB", "desktop.ini", "__MACOSX/1.png", "~$notes.docx", "._1.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
+    (tmp_path / "scans" / "back").symlink_to(tmp_path)
+    (tmp_path / "to scans").symlink_to(tmp_path / "scans")
+    wanted.append("to scans/9.png")
     assert files_in([tmp_path]) == [tmp_path / name for name in wanted]

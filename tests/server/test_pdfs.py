@@ -13,6 +13,7 @@ from tritonclient.utils import InferenceServerException
 
 from router_bls.triton.workers import Workers
 from tests.support.files import ENDLESS, document, edited_pdf, shown, typeset
+from tests.support.pages import encode, numbered, render
 from tests.support.paths import ROOT
 from tests.support.servers import wait_for
 
@@ -134,3 +135,26 @@ def test_a_pdf_that_never_ends_or_crashes_holds_up_no_other(ocr_server):
     with pytest.raises(InferenceServerException, match="deadline passed before the page was drawn"):
         ocr_server.ocr(typeset(ENDLESS), deadline_ms=500)
     assert drawing(ocr_server) == []
+
+
+def test_a_watermark_takes_nothing_from_the_lines_under_it(ocr_server):
+    mark = "q BT 0.8 g /F 40 Tf 0.8 0.6 -0.6 0.8 60 10 Tm (CONFIDENTIAL) Tj ET Q"
+    [stamp] = PdfReader(io.BytesIO(typeset(mark))).pages
+    scan = encode(render(numbered(5)), "PDF", resolution=100)
+    data = edited_pdf(scan, lambda pdf: pdf.pages[0].merge_page(stamp))
+    result = ocr_server.ocr(data, text_layer=True)
+    assert [text for text, source in lines_of(result) if source == "ocr"] == numbered(5)
+    assert result["pages"][0]["turned"] == 0
+
+
+def test_an_amount_that_was_painted_out_does_not_come_back(ocr_server):
+    retyped = shown("1,250.00") + "q 1 g 25 140 90 30 re f Q " + shown("9,999.00")
+    assert ocr_server.ocr(typeset(retyped), text_layer=True)["text"] == "9,999.00"
+
+
+def test_accents_spaced_letters_and_columns_as_typesetters_draw_them(ocr_server):
+    accented = r"q BT /F 14 Tf 30 120 Td [(Sch) -111 (\310) 444 (on)] TJ ET Q "
+    cells = shown("Left", y=90) + shown("Right", x=72, y=90)
+    data = typeset(shown("ANNUAL REPORT", before="5 Tc") + accented + cells)
+    text = ocr_server.ocr(data, text_layer=True)["text"]
+    assert text.splitlines() == ["ANNUAL REPORT", "Schön", "Left", "Right"]

@@ -6,7 +6,7 @@ import re
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from tests.support.pages import encode, numbered, page, render
 from tests.support.paths import ROOT, SAMPLE
@@ -26,6 +26,23 @@ def test_a_kind_of_page(ocr_server, case):
     pairs = zip(compared(found), compared(expected), strict=True)
     misspelt = [pair for pair in pairs if pair[0] != pair[1]]
     assert len(misspelt) <= len(expected) / 100, misspelt
+
+
+@pytest.mark.parametrize("file", ["three_columns.png", "dotted_leaders.png"])
+def test_gutters_and_leaders_on_a_dark_page_that_lies_on_its_side(ocr_server, file):
+    image = ImageOps.invert(Image.open(FOLDER / file).convert("L")).rotate(90, expand=True)
+    [expected] = [case["expected"] for case in CASES if case["file"] == file]
+    text = ocr_server.ocr(encode(image), models="ocr_zh")["text"]
+    assert re.findall(r"\w+", text) == re.findall(r"\w+", expected)
+
+
+def test_spaces_that_line_up_in_typewriting_are_no_gutters(ocr_server):
+    lines = [f"2026-03-1{row} 4821{row} 73645 account {row}9371 closed" for row in range(6)]
+    image, font = Image.new("L", (720, 260), 255), ImageFont.load_default(24)
+    for row, line in enumerate(lines):
+        for place, letter in enumerate(line):
+            ImageDraw.Draw(image).text((30 + 15 * place, 50 + 32 * row), letter, 0, font, "ms")
+    assert len(ocr_server.ocr(encode(image))["text"].splitlines()) == len(lines)
 
 
 def test_labels_say_how_they_were_turned(ocr_server):

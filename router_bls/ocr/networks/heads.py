@@ -56,18 +56,6 @@ class Classifier(NamedTuple):
         graph.give((top, TensorProto.FLOAT), (best, TensorProto.INT64))
 
 
-def take_fewer_rows(graph: Graph, rows: int) -> bool:
-    """A recogniser shrinks its 48 rows to three, and averages those. It can do with two."""
-    pools = [node for node in graph.proto.node if node.op_type == "AveragePool"]
-    sizes = [a.ints for n in pools for a in n.attribute if a.name in ("kernel_shape", "strides")]
-    if sizes != [[3, 2], [3, 2]]:
-        return False
-    for size in sizes:
-        size[0] = rows // 16
-    graph.proto.input[0].type.tensor_type.shape.dim[2].dim_value = rows
-    return True
-
-
 def fold_upsampling(graph: Graph) -> None:
     """A detector ends by doubling its map twice. The same sums are done here on the small map.
 

@@ -15,7 +15,7 @@ from router_bls.ocr.networks.alphabet import (
     has_crowded_digits,
     latin_classes,
 )
-from router_bls.ocr.networks.heads import Classifier, take_fewer_rows
+from router_bls.ocr.networks.heads import Classifier
 from router_bls.ocr.networks.widths import (
     OVERLAP,
     WIDTHS,
@@ -40,7 +40,6 @@ class Recogniser:
         [dictionary] = weights.post_process("character_dict")
         self._alphabet = ["", *dictionary, " "]
         self._squeeze = manifest.squeeze
-        self._rows = int(manifest.rows)
         graph = Graph.read(weights.graph)
         if not (classifier := Classifier.of(graph)):
             raise SetupError(
@@ -55,17 +54,14 @@ class Recogniser:
             kept = latin_classes(self._alphabet)
             classifier = classifier.keep(kept)
             self._alphabet = [self._alphabet[index] for index in kept]
-        if self._rows < LINE_HEIGHT and not take_fewer_rows(graph, self._rows):
-            raise SetupError(f"{weights.graph} cannot take `rows: {self._rows}`: leave that out.")
         graph.take_pixels(mean=[0.5] * 3, deviation=[0.5] * 3)
         classifier.give_best(graph)
-        drawn = specimens.lines(LINE_HEIGHT) if manifest.precision == "low" else ()
-        low = [self._lowered(line, line.shape[1])[np.newaxis] for [line] in drawn]
+        low = specimens.lines(LINE_HEIGHT) if manifest.precision == "low" else ()
         self._network = compile_graph(graph.serialised(), low)
 
     def warm_up(self) -> None:
         widest_first = reversed(WIDTHS)  # so that buffers are sized once
-        self._network.warm_up([np.zeros((1, self._rows, w, 3), np.uint8) for w in widest_first])
+        self._network.warm_up([np.zeros((1, LINE_HEIGHT, w, 3), np.uint8) for w in widest_first])
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
@@ -97,17 +93,11 @@ class Recogniser:
     def _windows(self, crop: Array) -> list[Array]:
         own = crop.shape[1]
         if own < WIDTHS[0]:  # stretching a lone character would change its shape
-            line = self._lowered(crop, own)
-            return [np.pad(line, ((0, 0), (0, WIDTHS[0] - own), (0, 0)), constant_values=_PADDING)]
+            return [np.pad(crop, ((0, 0), (0, WIDTHS[0] - own), (0, 0)), constant_values=_PADDING)]
         count, width = plan_windows(own - max(0, own - _UNSQUEEZED) * (1 - self._squeeze))
         stride = width - OVERLAP
-        line = self._lowered(crop, count * stride + OVERLAP)
+        line = cv2.resize(crop, (count * stride + OVERLAP, LINE_HEIGHT))
         return [line[:, index * stride : index * stride + width] for index in range(count)]
-
-    def _lowered(self, crop: Array, width: int) -> Array:
-        """At the network's height. With fewer rows, the crop's margins are the first to go."""
-        trim = (LINE_HEIGHT - self._rows) // 4
-        return cv2.resize(crop[trim : LINE_HEIGHT - trim], (width, self._rows))
 
     def _predict(self, windows: Sequence[Array]) -> list[tuple[Array, Array]]:
         """The best class at each step of each window, and its probability."""

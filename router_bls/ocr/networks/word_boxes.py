@@ -44,6 +44,7 @@ def word_boxes(crop: Array, text: str, spans: Sequence[Span]) -> list[WordBox]:
     height, width = ink.shape
     profile = ink.sum(axis=0)
     cuts = [0, *(_cut(profile, a.last, b.first) for a, b in pairwise(spans)), width]
+    cuts = np.maximum.accumulate(cuts).tolist()
     boxes = []
     for span, (before, after) in zip(spans, pairwise(cuts), strict=True):
         start = min(max(before, round(span.first - _REACH * height)), width - 1)
