@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # Pages score over 0.9 the right way up, and under 0.7 upside down.
-_SURE, _PASSABLE, _CLEARLY_BETTER = 0.85, 0.75, 0.15
+_SURE, _PASSABLE = 0.85, 0.75
+# A share of the doubt, and no fixed level: Tesseract is far less sure than PaddleOCR either way up.
+_CLEARLY_BETTER = 2 / 3
 _SAME = 0.02
 _LONG = 2  # times as long as it is thick, for a box to show a direction
 
@@ -43,7 +45,7 @@ class Legibility(NamedTuple):
 
     def quarter_turns(self, flipped_sureness: float) -> int:
         """Anticlockwise, for a second pass. Zero: there is no call for one."""
-        if flipped_sureness > max(_PASSABLE, self.sureness + _CLEARLY_BETTER):
+        if 1 - flipped_sureness < _CLEARLY_BETTER * (1 - self.sureness):
             return 3 if self.runs_down else 2
         # Ideographs may well run down an upright page, and read as well so. Letters do neither.
         return int(self.runs_down and not self.is_ideographic and self.is_passable)

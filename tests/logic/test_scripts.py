@@ -76,6 +76,14 @@ def test_a_line_that_nothing_could_try_says_nothing_of_which_way_up_a_page_is():
     assert not Legibility.of(boxes, np.full(2, np.nan), "").is_doubtful
 
 
+@pytest.mark.parametrize(
+    ("as_it_came", "flipped", "turns"),
+    [(0.3, 0.6, 2), (0.8, 0.92, 2), (0.3, 0.4, 0), (0.8, 0.82, 0)],
+)
+def test_a_page_is_turned_if_that_lifts_much_of_the_doubt(as_it_came, flipped, turns):
+    assert Legibility(as_it_came, False, False).quarter_turns(flipped) == turns
+
+
 def test_the_first_choice_that_is_whole_is_taken_and_the_weights_folder_comes_first(
     tmp_path, monkeypatch
 ):
