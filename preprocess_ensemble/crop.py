@@ -15,7 +15,7 @@ MAX_LINE_WIDTH = 16384
 # one of only two characters.
 _VERTICAL, _VERTICAL_TOO = 2.0, 1.4
 _LONGEST_WARP = 32000
-_SAMPLE_LINES, _SAMPLE_WIDTH = 3, 320
+_SAMPLE_LINES, _SAMPLE_WIDTH = 3, 640
 
 
 def crop_lines(page: Array, boxes: Array) -> list[Array]:
