@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # Pages score over 0.9 the right way up, and under 0.7 upside down.
-_SURE, _PASSABLE, _CLEARLY_BETTER = 0.85, 0.75, 0.15
+_SURE, _PASSABLE = 0.85, 0.75
+# A share of the doubt, and no fixed level: Tesseract is far less sure than PaddleOCR either way up.
+_CLEARLY_BETTER = 2 / 3
 _SAME, _BETTER_LINE = 0.02, 0.05
 _LONG = 2  # times as long as it is thick, for a box to show a direction
 
@@ -45,7 +47,7 @@ class Legibility(NamedTuple):
         return self.sureness > _PASSABLE
 
     def is_upside_down(self, flipped_sureness: float) -> bool:
-        return flipped_sureness > max(_PASSABLE, self.sureness + _CLEARLY_BETTER)
+        return 1 - flipped_sureness < _CLEARLY_BETTER * (1 - self.sureness)
 
     def yields_to(self, second: "Legibility") -> bool:
         return second.sureness > self.sureness - _SAME

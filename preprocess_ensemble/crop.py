@@ -13,7 +13,7 @@ LINE_HEIGHT = 48
 MAX_LINE_WIDTH = 16384
 
 _LONGEST_WARP = 32000
-_SAMPLE_LINES, _SAMPLE_WIDTH = 3, 320
+_SAMPLE_LINES, _SAMPLE_WIDTH = 3, 640
 
 
 def crop_lines(page: Array, boxes: Array) -> list[Array]:
