@@ -10,7 +10,7 @@ from postprocess_ensemble.direction import Array, runs_down, runs_leftwards, sid
 _SECTION_GAP = 2.5  # a blank strip this many lines high ends the columns above it
 _PROSE_SHARE, _MOST = 0.5, 0.75
 # In line heights.
-_NARROWEST_COLUMN, _LOOSE_ROWS, _SET_APART = 8, 1.25, 0.25
+_NARROWEST_COLUMN, _LOOSE_ROWS, _SET_APART, _HEADING = 8, 1.25, 0.25, 1.2
 _LONGEST_HEADING = 3  # lines
 
 
@@ -67,7 +67,10 @@ class _Page:
         block = block[np.argsort(self.top[block], kind="stable")]
         gaps = self.top[block][1:] - np.maximum.accumulate(self.bottom[block])[:-1]
         band = np.cumsum(np.append(0, gaps > 0))  # strips with blank paper between them
-        new_section = np.append(False, gaps > _SECTION_GAP * self.line_height)
+        gaps = np.append(0, gaps) / self.line_height
+        is_large = 2 * (self.bottom - self.top)[block] > _HEADING * self.line_height
+        is_heading = is_large & (np.bincount(band)[band] == 1) & (gaps > 1)
+        new_section = (gaps > _SECTION_GAP) | is_heading
         parts: list[Array] = []
         most = 0
         for x in self._gutters(block):

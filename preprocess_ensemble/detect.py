@@ -16,7 +16,7 @@ from preprocess_ensemble.arrays import Array
 from preprocess_ensemble.boxes import Thresholds, boxes_from_map, sides, thickness
 from preprocess_ensemble.gutters import split_at_gutters
 from preprocess_ensemble.headlines import with_headlines
-from preprocess_ensemble.leaders import without_leaders
+from preprocess_ensemble.leaders import clear_of_leaders, without_leaders
 from preprocess_ensemble.look import TextMap, map_of, resized
 
 _AREA = 960 * 960  # the cost is proportional to it
@@ -66,8 +66,9 @@ class _Detector:
         return _on(page, self._boxes(pixels), pixels)
 
     def lines(self, pixels: Array, page: Array) -> Array:
-        pixels = without_leaders(pixels)
-        return _on(page, split_at_gutters(pixels, self._boxes(pixels)), pixels)
+        cleaned = without_leaders(pixels)
+        boxes = split_at_gutters(cleaned, self._boxes(cleaned))
+        return _on(page, clear_of_leaders(boxes, pixels, cleaned), pixels)
 
     def _boxes(self, pixels: Array) -> Array:
         return boxes_from_map(map_of(pixels, self.text_map), pixels, self.thresholds)

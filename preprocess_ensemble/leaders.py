@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from preprocess_ensemble.arrays import Array
+from preprocess_ensemble.ink import cut_out, ink_of
 
 _WINDOW, _CONTRAST = 15, 20  # pixels, and grey levels darker than the surroundings
 _LARGEST_DOT, _WIDEST_STEP = 7, 21  # pixels
@@ -28,6 +29,24 @@ def without_leaders(pixels: Array) -> Array:
     _erase_rows(cleaned, dots, ink)
     _erase_rows(cleaned.swapaxes(0, 1), cv2.transpose(dots), cv2.transpose(ink))  # on its side
     return cleaned
+
+
+def clear_of_leaders(boxes: Array, pixels: Array, cleaned: Array) -> Array:
+    """Shorten the boxes whose margins hold a dot, which would turn page 50 into `.50`."""
+    if np.array_equal(pixels, cleaned):
+        return boxes
+    shortened = boxes.copy()
+    for box in shortened:
+        size = tuple(np.rint(np.linalg.norm(box[[1, 3]] - box[0], axis=1)).clip(1).astype(int))
+        line = cut_out(cleaned, box, size)
+        dots = np.flatnonzero((cut_out(pixels, box, size) != line).any(axis=(0, 2)))
+        ink = np.flatnonzero(ink_of(line).any(axis=0)) if len(dots) else dots
+        if len(ink):
+            start = ink[0] - 1 if dots[0] < ink[0] else 0
+            stop = ink[-1] + 2 if dots[-1] > ink[-1] else size[0]
+            shares = np.array([start, stop, stop, start]) / size[0]
+            box[:] = box[[0, 0, 3, 3]] + np.outer(shares, box[1] - box[0])
+    return shortened
 
 
 def _erase_rows(pixels: Array, dots: Array, ink: Array) -> None:

@@ -45,12 +45,13 @@ def lift_text(page: PdfPage) -> Lifted:
     picture, glyphs = page.render(), glyphs_of(page)
     if not glyphs:
         return Lifted([], [], picture, [], None)
-    bare = _without(page, {glyph.holder for glyph in glyphs})
+    objects = _TextObjects(page, {glyph.holder for glyph in glyphs})
+    bare = objects.without({glyph.holder for glyph in glyphs})
     ink = np.asarray(picture.convert("L")) != np.asarray(bare.convert("L"))
     # What leaves no mark is hidden: white on white, off the page, or under a picture or a bar.
     runs = list(runs_of([g for g in glyphs if g.is_missing or ink[_extent(g.corners)].any()]))
     sound, unsound = _parted(runs, _overprinted(runs, ink.shape))
-    rest = _without(page, {glyph.holder for run in sound for glyph in run}) if unsound else bare
+    rest = objects.without({glyph.holder for run in sound for glyph in run}) if unsound else bare
     lines = list(map(line_of, sound))
     witnesses = _witnesses([line for line, run in zip(lines, sound, strict=True) if _can_show(run)])
     undrawn = [line_of(run) for run in unsound if _is_undrawn(run)]
@@ -58,10 +59,26 @@ def lift_text(page: PdfPage) -> Lifted:
     return Lifted(lines, undrawn, rest, texts, _stacked(picture, witnesses) if texts else None)
 
 
-def _without(page: PdfPage, holders: Collection[int]) -> Image.Image:
-    for text in page.page.get_objects([pdfium.raw.FPDF_PAGEOBJ_TEXT]):
-        pdfium.raw.FPDFPageObj_SetIsActive(text, address_of(text.raw) not in holders)
-    return page.render()
+class _TextObjects:
+    """PDFium lists no glyphs for a text's second copy, such as a shadow. That goes with it."""
+
+    def __init__(self, page: PdfPage, listed: Collection[int]) -> None:
+        self._page = page
+        self._objects = list(page.page.get_objects([pdfium.raw.FPDF_PAGEOBJ_TEXT]))
+        addresses = np.array([address_of(text.raw) for text in self._objects], np.uint64)
+        bounds = np.array([text.get_bounds() for text in self._objects]).reshape(-1, 4)
+        self._holders = addresses.tolist()
+        is_listed = np.array([address in listed for address in self._holders], bool)
+        for index in np.flatnonzero(~is_listed):
+            offsets = abs(bounds - bounds[index]).max(axis=1)
+            is_same = is_listed & (offsets < (bounds[index, 2:] - bounds[index, :2]).min() / 2)
+            if is_same.any():
+                self._holders[index] = int(addresses[is_same][0])
+
+    def without(self, holders: Collection[int]) -> Image.Image:
+        for text, holder in zip(self._objects, self._holders, strict=True):
+            pdfium.raw.FPDFPageObj_SetIsActive(text, holder not in holders)
+        return self._page.render()
 
 
 def _parted(runs: Sequence[Run], overprinted: set[int]) -> tuple[list[Run], list[Run]]:

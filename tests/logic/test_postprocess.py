@@ -120,6 +120,13 @@ def test_vertical_chinese_runs_from_the_right_under_its_heading():
     assert in_order([(90, 0, 220, 30, "海港茶馆"), *columns, (120, 420, 190, 440, "第一页")])
 
 
+def test_a_large_heading_starts_a_new_pair_of_columns():
+    def columns(top):
+        return [(x, top + y, x + 300, top + y + 26, "a b") for x in (0, 330) for y in (0, 24, 48)]
+
+    assert in_order([*columns(0), (0, 100, 90, 136, "Sport"), *columns(140)])
+
+
 def test_right_to_left_rows_and_columns_start_at_the_right():
     words = "مرحبا بكم في المدينة"
     assert in_order([(300, 0, 400, 26, "السعر:"), (0, 0, 90, 26, "12.50")])

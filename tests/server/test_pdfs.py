@@ -147,6 +147,11 @@ def test_a_watermark_takes_nothing_from_the_lines_under_it(ocr_server):
     assert result["pages"][0]["turned"] == 0
 
 
+def test_text_that_is_drawn_twice_comes_once(ocr_server):
+    result = ocr_server.ocr(typeset(shown(LINE) + shown(LINE, x=30.4)), text_layer=True)
+    assert lines_of(result) == [(LINE, "text_layer")]
+
+
 def test_an_amount_that_was_painted_out_does_not_come_back(ocr_server):
     retyped = shown("1,250.00") + "q 1 g 25 140 90 30 re f Q " + shown("9,999.00")
     assert ocr_server.ocr(typeset(retyped), text_layer=True)["text"] == "9,999.00"
