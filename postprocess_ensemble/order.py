@@ -67,7 +67,7 @@ class _Page:
         block = block[np.argsort(self.top[block], kind="stable")]
         gaps = self.top[block][1:] - np.maximum.accumulate(self.bottom[block])[:-1]
         band = np.cumsum(np.append(0, gaps > 0))  # strips with blank paper between them
-        gaps = np.append(0, gaps) / self.line_height
+        gaps = np.append(0, gaps) / max(1, self.line_height)
         is_large = 2 * (self.bottom - self.top)[block] > _HEADING * self.line_height
         is_heading = is_large & (np.bincount(band)[band] == 1) & (gaps > 1)
         new_section = (gaps > _SECTION_GAP) | is_heading
@@ -161,9 +161,19 @@ def _level(boxes: Array) -> Array:
     """Undo the tilt of a crooked scan, as its longer lines show it."""
     along = boxes[:, 1] - boxes[:, 0]
     lengths = np.linalg.norm(along, axis=1)
-    tilt = np.median(np.arctan2(along[:, 1], along[:, 0])[lengths >= np.median(lengths)])
+    is_long = lengths >= np.median(lengths)
+    tilt = np.median(np.arctan2(along[:, 1], along[:, 0])[is_long])
     levelled: Array = boxes @ [[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]]
+    # A short line's box can be a degree or two out. Then the rows tell if the page is crooked.
+    slack = np.median(sides(boxes)[1]) / 4
+    is_doubtful = abs(tilt) * np.median(lengths[is_long]) < slack
+    if is_doubtful and _in_rows(boxes, slack) > _in_rows(levelled, slack):
+        return boxes
     return levelled
+
+
+def _in_rows(boxes: Array, slack: float) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(boxes[..., 1].mean(axis=1))) < slack))
 
 
 def _is_prose(text: str) -> bool:
