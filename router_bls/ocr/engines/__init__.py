@@ -1,1 +1,1 @@
-"""Engines that run an ONNX graph: OpenVINO on a CPU, ONNX Runtime on a GPU."""
+"""Engines that run an ONNX graph: OpenVINO on a CPU, torch on a GPU."""

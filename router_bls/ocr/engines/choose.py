@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 
+from router_bls.backend.torch_device import torch_device
 from router_bls.ocr.engines.network import Network
 from router_bls.protocol.tensors import Array
 
@@ -14,17 +15,21 @@ def compile_graph(
     gpu: int | None,
     small_inputs: bool,
     warn: Callable[[str], None],
+    warn_of_fallback: Callable[[str], None],
 ) -> Network:
+    """`warn_of_fallback` is told why a GPU goes unused, and `warn` why one is used slowly."""
     if gpu is not None:
-        cause = "ONNX Runtime is not installed"
-        if find_spec("onnxruntime"):
-            from router_bls.ocr.engines.onnx_runtime import NoCuda, OnnxRuntimeNetwork
+        if not find_spec("torch"):
+            warn_of_fallback(
+                f"given GPU {gpu} but running on the CPU: torch is not installed; "
+                "see the `gpu` extra"
+            )
+        elif (device := torch_device(gpu, warn_of_fallback)) != "cpu":
+            from router_bls.ocr.engines.torch_gpu.network import TorchNetwork
 
-            try:
-                return OnnxRuntimeNetwork(graph, specimens, gpu=gpu)
-            except NoCuda as error:
-                cause = str(error)
-        warn(f"given GPU {gpu} but running on the CPU: {cause}; see the `gpu` extra")
+            return TorchNetwork(
+                graph, specimens, device=device, small_inputs=small_inputs, warn=warn
+            )
 
     from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
 

@@ -21,7 +21,11 @@ def ingredients(instance: Instance, *, small_inputs: bool) -> tuple[Weights, Man
 def compiler_for(instance: Instance, *, small_inputs: bool) -> Compiler:
     cv2.setNumThreads(1)  # the cores are for the networks
     return partial(
-        compile_graph, gpu=instance.gpu, small_inputs=small_inputs, warn=instance.warn_of_fallback
+        compile_graph,
+        gpu=instance.gpu,
+        small_inputs=small_inputs,
+        warn=instance.warn,
+        warn_of_fallback=instance.warn_of_fallback,
     )
 
 

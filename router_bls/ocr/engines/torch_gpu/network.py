@@ -1,0 +1,113 @@
+"""The fastest form of a graph that gives the answers of its plain form."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from router_bls.ocr.engines.torch_gpu.fuse import fused
+from router_bls.ocr.engines.torch_gpu.nodes import Nodes
+from router_bls.ocr.engines.torch_gpu.program import Program
+from router_bls.ocr.engines.torch_gpu.runner import CannotCapture, Runner
+from router_bls.protocol.tensors import Array
+
+BATCH_SIZES = (1, 4, 8, 16)
+_LINE_GRAPHS = 128  # enough for every width at every batch size
+_PAGE_GRAPHS = 64  # pages come in endless shapes, and each one's input and output take 7 MB
+_TOLERANCE, _MOST_WRONG = 0.05, 0.02  # rounding may tip a doubtful answer, and no more
+
+# torch keeps cuDNN's plans for each thread, and a process may capture one graph at a time.
+_thread = ThreadPoolExecutor(1, "torch")
+
+
+class TorchNetwork:
+    """The plain form runs node by node in 32-bit floats. The fast form is fused and channels-last,
+    is in FP16 if there are specimens, and is replayed as CUDA graphs if `capture` is set.
+
+    The two are compared on the specimens, or else on noise in the shape of the first input.
+    """
+
+    batches = True
+
+    def __init__(
+        self,
+        graph: bytes,
+        specimens: Sequence[Array] = (),
+        *,
+        device: str,
+        small_inputs: bool,
+        warn: Callable[[str], None],
+        fast: bool = True,
+        capture: bool = True,
+    ) -> None:
+        """Small inputs run in batches of a few sizes; a large one runs as it comes."""
+        self._nodes, self._device, self._warn = Nodes.parse(graph), device, warn
+        self._sizes = BATCH_SIZES if small_inputs else ()
+        self._is_checked = not fast
+        if fast:
+            program = Program(fused(self._nodes), device, half=bool(specimens), channels_last=True)
+            max_graphs = _LINE_GRAPHS if small_inputs else _PAGE_GRAPHS
+            self._runner = Runner(program, self._sizes, max_graphs if capture else 0)
+        else:
+            self._runner = self._plain()
+        if fast and specimens:
+            probes = [np.concatenate(specimens)] if small_inputs else specimens
+            _thread.submit(self._check, probes).result()
+
+    def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
+        """The graph's outputs for each input, in order. Any thread may call it."""
+        return _thread.submit(self._run, inputs).result()
+
+    def warm_up(self, inputs: Sequence[Array]) -> None:
+        """Plan and capture each shape at each batch size."""
+        for rows in inputs:  # largest first, so that later graphs fit in the memory of the first
+            sizes = sorted(self._sizes, reverse=True) or [len(rows)]
+            self.run([np.zeros((size, *rows.shape[1:]), rows.dtype) for size in sizes])
+
+    def _run(self, inputs: Sequence[Array]) -> list[list[Array]]:
+        if inputs and not self._is_checked:
+            self._check([_noise(inputs[0])])
+        try:
+            return self._runner.run(inputs)
+        except CannotCapture as error:
+            self._use(self._plain(), str(error))
+            return self._runner.run(inputs)
+
+    def _check(self, probes: Sequence[Array]) -> None:
+        plain = self._plain()
+        expected = plain.run(probes)
+        try:
+            wrong = max(map(_share_wrong, _joined(self._runner.run(probes)), _joined(expected)))
+        except RuntimeError as error:
+            self._use(plain, str(error))
+        else:
+            if wrong > _MOST_WRONG:
+                self._use(plain, f"the fast form gets {wrong:.0%} of an output wrong")
+        self._is_checked = True
+
+    def _plain(self) -> Runner:
+        program = Program(self._nodes, self._device, half=False, channels_last=False)
+        return Runner(program, self._sizes, max_graphs=0)
+
+    def _use(self, plain: Runner, cause: str) -> None:
+        self._warn(f"running in plain 32-bit floats, which is slower: {cause.splitlines()[0]}")
+        self._runner = plain
+
+
+def _noise(like: Array) -> Array:
+    chance = np.random.default_rng(0)
+    if like.dtype == np.uint8:
+        return chance.integers(0, 256, like.shape, np.uint8)
+    return chance.standard_normal(like.shape).astype(like.dtype)
+
+
+def _joined(results: list[list[Array]]) -> list[Array]:
+    """Each output, over all the inputs."""
+    return [np.concatenate(each, axis=None) for each in zip(*results, strict=True)]
+
+
+def _share_wrong(found: Array, expected: Array) -> float:
+    if not np.isfinite(found).all():
+        return 1.0
+    tolerance = _TOLERANCE if found.dtype.kind == "f" else 0
+    return float(np.mean(~np.isclose(found, expected, tolerance, tolerance)))
