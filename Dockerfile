@@ -35,6 +35,8 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 # 0 leaves the weights out; then mount a folder of them at /opt/router-bls/weights.
 ARG PULL_WEIGHTS=1
+# 0 leaves out torch and its gigabytes of CUDA, for an image that reads on CPUs only.
+ARG GPU=1
 COPY . /usr/src/router-bls
 RUN /usr/src/router-bls/scripts/install-image /opt/router-bls
 ENV PYTHONPATH=

@@ -72,7 +72,7 @@ def base(engine, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def full(engine, base):
-    return engine.build(ROOT, base, "--build-arg=PULL_WEIGHTS=0")
+    return engine.build(ROOT, base, "--build-arg=PULL_WEIGHTS=0", "--build-arg=GPU=0")
 
 
 @pytest.fixture(scope="module")

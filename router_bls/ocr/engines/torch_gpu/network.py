@@ -14,6 +14,7 @@ from router_bls.protocol.tensors import Array
 BATCH_SIZES = (1, 4, 8, 16)
 _LINE_GRAPHS = 128  # enough for every width at every batch size
 _PAGE_GRAPHS = 64  # pages come in endless shapes, and each one's input and output take 7 MB
+_PROBED_LINES = 7  # not a batch size, so that padding is checked too
 _TOLERANCE, _MOST_WRONG = 0.05, 0.02  # rounding may tip a doubtful answer, and no more
 
 # torch keeps cuDNN's plans for each thread, and a process may capture one graph at a time.
@@ -51,8 +52,8 @@ class TorchNetwork:
         else:
             self._runner = self._plain()
         if fast and specimens:
-            probes = [np.concatenate(specimens)] if small_inputs else specimens
-            _thread.submit(self._check, probes).result()
+            probe = np.concatenate(specimens[:_PROBED_LINES]) if small_inputs else specimens[0]
+            _thread.submit(self._check, probe).result()
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         """The graph's outputs for each input, in order. Any thread may call it."""
@@ -66,22 +67,22 @@ class TorchNetwork:
 
     def _run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         if inputs and not self._is_checked:
-            self._check([_noise(inputs[0])])
+            self._check(_noise(inputs[0]))
         try:
             return self._runner.run(inputs)
         except CannotCapture as error:
             self._use(self._plain(), str(error))
             return self._runner.run(inputs)
 
-    def _check(self, probes: Sequence[Array]) -> None:
+    def _check(self, probe: Array) -> None:
         plain = self._plain()
-        expected = plain.run(probes)
+        [expected] = plain.run([probe])
         try:
-            wrong = max(map(_share_wrong, _joined(self._runner.run(probes)), _joined(expected)))
+            [found] = self._runner.run([probe])
         except RuntimeError as error:
             self._use(plain, str(error))
         else:
-            if wrong > _MOST_WRONG:
+            if (wrong := max(map(_share_wrong, found, expected))) > _MOST_WRONG:
                 self._use(plain, f"the fast form gets {wrong:.0%} of an output wrong")
         self._is_checked = True
 
@@ -99,11 +100,6 @@ def _noise(like: Array) -> Array:
     if like.dtype == np.uint8:
         return chance.integers(0, 256, like.shape, np.uint8)
     return chance.standard_normal(like.shape).astype(like.dtype)
-
-
-def _joined(results: list[list[Array]]) -> list[Array]:
-    """Each output, over all the inputs."""
-    return [np.concatenate(each, axis=None) for each in zip(*results, strict=True)]
 
 
 def _share_wrong(found: Array, expected: Array) -> float:

@@ -32,12 +32,15 @@ class Runner:
         self._program, self._sizes, self._max_graphs = program, sizes, max_graphs
         self._on_gpu = program.device.type == "cuda"
         self._stream = torch.cuda.Stream(program.device) if self._on_gpu else None
+        # Never dropped singly: torch then frees a cuBLAS workspace that the others still use.
         self._captures: dict[tuple[int, ...], _Capture] = {}
         self._pool = None
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         """The program's outputs for each input, in order."""
-        with torch.inference_mode(), torch.cuda.stream(self._stream):
+        # The device comes first, or leaving the stream would set up GPU 0 for nothing.
+        device = torch.cuda.device(self._program.device if self._on_gpu else -1)
+        with device, torch.cuda.stream(self._stream), torch.inference_mode():
             started = [[self._start(part) for part in self._parts(rows)] for rows in inputs]
         if self._stream is not None:
             self._stream.synchronize()
