@@ -1,44 +1,38 @@
 """The benchmarks' command line."""
 
 import sys
+from importlib import import_module
 
 import typer
 
-from benchmarks import (
-    documents,
-    gpu,
-    ocr,
-    padding,
-    rollouts,
-    routing,
-    scale,
-    scripts,
-    soak,
-    tenants,
-    words,
-)
-from benchmarks.router_soak.command import router_soak
 from router_bls.protocol.errors import RouterError, SetupError
 
-app = typer.Typer(
-    help="Measure router-bls beside its peers. Keep the machine quiet meanwhile.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(ocr.ocr)
-app.command()(documents.documents)
-app.command()(words.words)
-app.command()(padding.padding)
-app.command()(rollouts.rollouts)
-app.command()(routing.routing)
-app.command()(scale.scale)
-app.command()(tenants.tenants)
-app.command()(scripts.scripts)
-app.command()(gpu.gpu)
-app.command()(soak.soak)
-app.command()(router_soak)
+_MODULES = {
+    "ocr": "ocr",
+    "documents": "documents",
+    "words": "words",
+    "padding": "padding",
+    "rollouts": "rollouts",
+    "routing": "routing",
+    "scale": "scale",
+    "tenants": "tenants",
+    "scripts": "scripts",
+    "gpu": "gpu.command",
+    "soak": "soak",
+    "router-soak": "router_soak.command",
+}
 
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def bench() -> None:
+    """Measure router-bls beside its peers. Keep the machine quiet meanwhile."""
+
+
+# Only the one that is named is imported, since `gpu` runs where the others' libraries are missing.
+for name in [name for name in sys.argv[1:2] if name in _MODULES] or _MODULES:
+    app.command(name)(getattr(import_module(f"benchmarks.{_MODULES[name]}"), name.replace("-", "_")))
 
 try:
     app(prog_name="scripts/bench")
