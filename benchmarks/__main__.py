@@ -32,7 +32,9 @@ def bench() -> None:
 
 # Only the one that is named is imported, since `gpu` runs where the others' libraries are missing.
 for name in [name for name in sys.argv[1:2] if name in _MODULES] or _MODULES:
-    app.command(name)(getattr(import_module(f"benchmarks.{_MODULES[name]}"), name.replace("-", "_")))
+    app.command(name)(
+        getattr(import_module(f"benchmarks.{_MODULES[name]}"), name.replace("-", "_"))
+    )
 
 try:
     app(prog_name="scripts/bench")

@@ -50,7 +50,9 @@ class _Timed:
 class _Reader:
     """Its first pass gives `texts`, and warms every shape that these pages have."""
 
-    def __init__(self, pages: Sequence[Array], folder: Path, engine: _Engine, precision: str) -> None:
+    def __init__(
+        self, pages: Sequence[Array], folder: Path, engine: _Engine, precision: str
+    ) -> None:
         def ingredients(model: str) -> tuple[Weights, Manifest]:
             shipped = Manifest.read(Repository.bundled().folder / model / "1")
             manifest = shipped.model_copy(update={"precision": precision})

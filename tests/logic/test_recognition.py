@@ -1,4 +1,4 @@
-"""The real weights on both engines, with no server."""
+"""The real weights on OpenVINO, with no server."""
 
 import shutil
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,6 @@ from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.ocr.engines.choose import compile_graph
 from router_bls.ocr.engines.graph import Graph
-from router_bls.ocr.engines.onnx_runtime import OnnxRuntimeNetwork
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
 from router_bls.ocr.networks import alphabet, bidi, specimens
 from router_bls.ocr.networks.detector import Detector
@@ -28,27 +28,23 @@ from tests.support.pages import SAMPLE_LINES, encode, numbered, render
 from tests.support.paths import SAMPLE, WEIGHTS
 
 V6, V4 = "PP-OCRv6_small_rec_onnx", "PP-OCRv4_mobile_rec_onnx"
-ENGINES = {
-    "openvino": partial(OpenVinoNetwork, small_inputs=True),
-    "onnxruntime": partial(OnnxRuntimeNetwork, gpu=None),
-}
+ENGINE = partial(OpenVinoNetwork, small_inputs=True)
 
 
-def recogniser(name=V6, engine="openvino", folder=WEIGHTS, **settings):
-    return Recogniser(Weights(folder, name), Manifest(weights=name, **settings), ENGINES[engine])
+def recogniser(name=V6, folder=WEIGHTS, **settings):
+    return Recogniser(Weights(folder, name), Manifest(weights=name, **settings), ENGINE)
 
 
-def crops_of(data, engine="openvino", **settings):
+def crops_of(data, **settings):
     page, name = decode(data), "PP-OCRv6_small_det_onnx"
-    detector = Detector(Weights(WEIGHTS, name), Manifest(weights=name, **settings), ENGINES[engine])
+    detector = Detector(Weights(WEIGHTS, name), Manifest(weights=name, **settings), ENGINE)
     return crop_lines(page, detector.find(page))
 
 
 @pytest.mark.parametrize("precision", ["full", "low"])
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(engine, precision):
-    crops = crops_of(SAMPLE.read_bytes(), engine, precision=precision)
-    reader = recogniser(engine=engine, precision=precision)
+def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(precision):
+    crops = crops_of(SAMPLE.read_bytes(), precision=precision)
+    reader = recogniser(precision=precision)
     together = reader.read(crops + crops[::-1])
     alone = [reader.read([crop])[0] for crop in crops]
     assert sorted(text for text, _ in alone) == sorted(SAMPLE_LINES)
@@ -56,12 +52,17 @@ def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(engine, precisi
         assert batched == (single[0], pytest.approx(single[1], abs=1e-3))
 
 
+def in_floats(graph, pixels):
+    """OpenVINO may use bf16, which would hide a small error."""
+    return onnxruntime.InferenceSession(graph.serialised()).run(None, {"pixels": pixels})
+
+
 def plain_and_rewritten(name, rewrite, pixels):
     graph = Graph.read(Weights(WEIGHTS, name).graph)
     graph.take_pixels([0.5] * 3, [0.5] * 3)
-    [[plain]] = ENGINES["onnxruntime"](graph.serialised()).run([pixels])
+    [plain] = in_floats(graph, pixels)
     rewrite(graph)
-    return plain, ENGINES["onnxruntime"](graph.serialised()).run([pixels])[0]
+    return plain, in_floats(graph, pixels)
 
 
 def test_the_detectors_folded_head_gives_the_same_map():
@@ -149,12 +150,15 @@ def test_weights_that_are_cut_short_are_refused(tmp_path):
         recogniser(folder=tmp_path)
 
 
-def test_a_gpu_instance_without_cuda_warns_and_uses_the_cpu():
+def test_a_gpu_instance_without_torch_warns_and_uses_the_cpu(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
     warnings = []
     graph = Weights(WEIGHTS, V4).graph.read_bytes()
-    network = compile_graph(graph, gpu=0, small_inputs=True, warn=warnings.append)
+    network = compile_graph(
+        graph, gpu=0, small_inputs=True, warn=pytest.fail, warn_of_fallback=warnings.append
+    )
     assert isinstance(network, OpenVinoNetwork)
-    assert "no CUDA provider" in warnings[0]
+    assert "torch is not installed; see the `gpu` extra" in warnings[0]
 
 
 def test_openvino_loads_without_its_telemetry():

@@ -11,7 +11,6 @@ import yaml
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from preprocess_ensemble.crop import LINE_HEIGHT, MAX_LINE_WIDTH
-from router_bls.ocr.engines.onnx_runtime import OnnxRuntimeNetwork
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
 from router_bls.ocr.networks.scripts import (
     BASE_SCRIPTS,
@@ -102,9 +101,13 @@ def test_what_is_no_text_stays_with_the_base(classifier):
     assert choose(classifier.score(crops)) == ["base"] * len(crops)
 
 
+@pytest.mark.large
 def test_the_gpus_engine_scores_a_batch_as_each_line_is_scored_alone(classifier, sample):
+    from router_bls.ocr.engines.torch_gpu.network import TorchNetwork
+
+    engine = partial(TorchNetwork, device="cpu", small_inputs=True, warn=pytest.fail, capture=False)
     crops = [*sample, *(crop[:, :200] for crop in sample)]
-    batched = ScriptClassifier(partial(OnnxRuntimeNetwork, gpu=None)).score(crops)
+    batched = ScriptClassifier(engine).score(crops)
     alone = [classifier.score([crop])[0] for crop in crops]
     np.testing.assert_allclose(batched, alone, atol=0.5)  # the CPU's engine may use bf16
 

@@ -122,7 +122,9 @@ class _Fuser:
         if node.operation == "ReduceMean":
             is_last = node.attributes.get("axes") == [-1] and node.attributes.get("keepdims", 1)
             return [node.inputs] if is_last else []
-        return [node.inputs, node.inputs[::-1]] if node.operation in ("Add", "Mul") else [node.inputs]
+        return (
+            [node.inputs, node.inputs[::-1]] if node.operation in ("Add", "Mul") else [node.inputs]
+        )
 
     def _number(self, name: str) -> float | None:
         value = self.constants.get(name)

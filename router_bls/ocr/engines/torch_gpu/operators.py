@@ -201,7 +201,7 @@ def _hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor
 
 
 def _clip(x: Tensor, low: Any = None, high: Any = None) -> Tensor:
-    """Paddle writes a bound as a number or a list of one, and a missing one as the largest float."""
+    """Paddle may write a bound as a list of one, and a missing one as the largest float."""
     limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
     low, high = (bound[0] if isinstance(bound, list) else bound for bound in (low, high))
     return x.clamp(
@@ -302,7 +302,7 @@ OPERATORS = {
     "Gemm": Operator(_gemm),
     "GlobalAveragePool": Operator(lambda x: x.mean(tuple(range(2, x.ndim)), keepdim=True)),
     "HardSigmoid": Operator(_hard_sigmoid),
-    "HardSwish": Operator(lambda x: functional.hardswish(x)),
+    "HardSwish": Operator(functional.hardswish),
     "LayerNormalization": Operator(_layer_norm),
     "LeakyRelu": Operator(lambda x, *, alpha=0.01: functional.leaky_relu(x, alpha)),
     "MatMul": Operator(lambda a, b: a @ b),
@@ -325,11 +325,11 @@ OPERATORS = {
     "Sqrt": Operator(lambda x: x.sqrt()),
     "Squeeze": Operator(lambda x, axes=(): x.squeeze(axes) if axes != () else x.squeeze(), [1]),
     "Sub": Operator(lambda a, b: a - b),
-    "Swish": Operator(lambda x: functional.silu(x)),
+    "Swish": Operator(functional.silu),
     "Tanh": Operator(lambda x: x.tanh()),
     "Tile": Operator(lambda x, repeats: x.repeat(repeats), [1]),
     "TopK": Operator(_top, [1]),
     "Transpose": Operator(lambda x, *, perm=(): x.permute(perm or [*range(x.ndim)][::-1])),
     "Unsqueeze": Operator(_unsqueeze, [1]),
-    "Where": Operator(lambda condition, a, b: torch.where(condition, a, b)),
+    "Where": Operator(lambda condition, a, b: a.where(condition, b)),
 }

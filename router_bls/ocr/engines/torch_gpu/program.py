@@ -56,7 +56,9 @@ class Program:
             for name in spent:
                 del values[name]
         outputs = (values[name] for name in self._outputs)
-        return [(each.float() if each.is_floating_point() else each).contiguous() for each in outputs]
+        return [
+            (each.float() if each.is_floating_point() else each).contiguous() for each in outputs
+        ]
 
     def _for_device(self, step: _Step, on_device: set[str]) -> _Step:
         node = step.node
