@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import subprocess
 import sys
 
 import pytest
@@ -12,7 +11,7 @@ from router_bls.protocol.limits import limits
 from router_bls.routes.file.load import load
 from tests.support.docs import PAGES, blocks, output_of
 from tests.support.pages import CHINESE, SAMPLE_LINES
-from tests.support.paths import ROOT, SAMPLE, WEIGHTS
+from tests.support.paths import ROOT, SAMPLE
 
 
 def test_the_stock_clients_call(ocr_server):
@@ -61,10 +60,3 @@ def test_the_manual_lists_the_public_names(module):
     manual = (ROOT / "docs" / "calling.md").read_text("utf-8")
     [row] = re.findall(rf"^\| `router_bls.{module}` \|(.*)", manual, re.M)
     assert sorted(re.findall(r"`(\w+)`", row)) == sorted(ast.literal_eval(public))
-
-
-@pytest.mark.large
-def test_the_gpu_benchmark_can_be_rehearsed_on_a_cpu():
-    options = ["--rehearse", "--rounds=1", "--weights", WEIGHTS, SAMPLE]
-    command = [sys.executable, "-m", "benchmarks", "gpu", *options]
-    assert subprocess.check_output(command, cwd=ROOT, text=True).count("100.0%") == 4

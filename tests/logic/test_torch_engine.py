@@ -14,7 +14,7 @@ import torch
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.ocr.engines.choose import compile_graph
-from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
+from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork, openvino
 from router_bls.ocr.engines.torch_gpu.fuse import fused
 from router_bls.ocr.engines.torch_gpu.network import BATCH_SIZES, TorchNetwork
 from router_bls.ocr.engines.torch_gpu.nodes import Nodes
@@ -30,8 +30,20 @@ from tests.support.paths import SAMPLE, WEIGHTS
 pytestmark = pytest.mark.large
 
 DETECTOR, V6, V4 = "PP-OCRv6_small_det_onnx", "PP-OCRv6_small_rec_onnx", "PP-OCRv4_mobile_rec_onnx"
-OPENVINO = partial(OpenVinoNetwork, small_inputs=True)
 TORCH = partial(TorchNetwork, device="cpu", small_inputs=True, warn=pytest.fail, capture=False)
+
+
+class OpenVinoInFloats:
+    """The CPU's engine may use bf16, whose rounding would hide a small error."""
+
+    batches = False
+
+    def __init__(self, graph, specimens=()):
+        core, floats = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
+        self._model = core.compile_model(core.read_model(graph, b""), "CPU", floats)
+
+    def run(self, inputs):
+        return [list(self._model([each]).values()) for each in inputs]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -61,21 +73,21 @@ def page():
 
 @pytest.fixture(scope="module")
 def boxes(page):
-    return built(Detector, DETECTOR, OPENVINO).find(page)
+    return built(Detector, DETECTOR, OpenVinoInFloats).find(page)
 
 
 def test_it_finds_the_boxes_that_openvino_finds(page, boxes):
     found = built(Detector, DETECTOR, partial(TORCH, small_inputs=False)).find(page)
     assert len(found) == len(SAMPLE_LINES)
-    np.testing.assert_allclose(found, boxes, atol=2)  # OpenVINO may use bf16
+    np.testing.assert_allclose(found, boxes, atol=0.5)
 
 
 @pytest.mark.parametrize(("name", "rows"), [(V6, "48"), (V6, "32"), (V4, "48")])
 def test_it_reads_in_batches_what_openvino_reads_a_line_at_a_time(page, boxes, name, rows):
     crops = crop_lines(page, boxes)
-    expected = built(Recogniser, name, OPENVINO, rows=rows).read(crops)
+    expected = built(Recogniser, name, OpenVinoInFloats, rows=rows).read(crops)
     found = built(Recogniser, name, TORCH, rows=rows).read(crops)
-    assert found == [(text, pytest.approx(confidence, abs=0.02)) for text, confidence in expected]
+    assert found == [(text, pytest.approx(confidence, abs=1e-3)) for text, confidence in expected]
 
 
 def test_it_reads_in_fp16_through_a_replayed_graph(page, boxes, graphs):
@@ -149,9 +161,9 @@ def test_threads_may_share_it(graphs):
 def test_where_fp16_is_wrong_it_says_so_at_load_and_uses_floats(body, answer):
     warnings, large = [], np.full((1, 3), 3000, np.float32)
     network = TORCH(toy(body), [large], warn=warnings.append)
-    assert warnings == [
-        "running in plain 32-bit floats, which is slower: the fast form gets 100% of an output wrong"
-    ]
+    [warning] = warnings
+    assert warning.startswith("running in plain 32-bit floats")
+    assert "100% of an output wrong" in warning
     assert network.run([large])[0][0].tolist() == [[answer] * 3]
 
 

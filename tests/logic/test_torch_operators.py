@@ -43,10 +43,10 @@ CONSTANTS = {
     "index": np.array(-1, np.int64),
 }
 NEAREST = 'mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor"'
-CENTRED = (
-    "m = ReduceMean<axes=[{0}]>(x) c = Sub(x, m) p = Pow(c, two) v = ReduceMean<axes=[{0}]>(p)"
+NORM = (
+    "m = ReduceMean<axes=[{0}]>(x) c = Sub(x, m) p = Pow(c, two) v = ReduceMean<axes=[{0}]>(p) "
+    "e = Add(v, half) d = Sqrt(e) n = Div(c, d) s = Mul(n, row) y = Add(s, row)"
 )
-NORM = CENTRED + " e = Add(v, half) d = Sqrt(e) n = Div(c, d) s = Mul(n, row) y = Add(s, row)"
 ERF = "d = Div(x, {}) e = Erf(d) a = Add(e, one) "
 
 GRAPHS = [
