@@ -127,11 +127,12 @@ def _device(gpu: int | None) -> tuple[str, str]:
 def _forms(device: str) -> dict[str, tuple[_Engine, str]]:
     from router_bls.ocr.engines.torch_gpu.network import TorchNetwork
 
-    def form(name: str, precision: str, **settings: bool) -> None:
+    def form(name: str, precision: str, *, fast: bool = True, capture: bool = True) -> None:
         def warn(message: str) -> None:
             print(f"WARNING: in the row `{name}`, a network is {message}")
 
-        forms[name] = partial(TorchNetwork, device=device, warn=warn, **settings), precision
+        engine = partial(TorchNetwork, device=device, warn=warn, fast=fast, capture=capture)
+        forms[name] = engine, precision
 
     forms: dict[str, tuple[_Engine, str]] = {}
     if find_spec("openvino"):

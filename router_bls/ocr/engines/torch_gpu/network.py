@@ -91,7 +91,8 @@ class TorchNetwork:
         return Runner(program, self._sizes, max_graphs=0)
 
     def _use(self, plain: Runner, cause: str) -> None:
-        self._warn(f"running in plain 32-bit floats, which is slower: {cause.splitlines()[0]}")
+        first_line, *_ = cause.split("\n")
+        self._warn(f"running in plain 32-bit floats, which is slower: {first_line}")
         self._runner = plain
 
 
