@@ -82,11 +82,11 @@ def test_it_finds_the_boxes_that_openvino_finds(page, boxes):
     np.testing.assert_allclose(found, boxes, atol=0.5)
 
 
-@pytest.mark.parametrize(("name", "rows"), [(V6, "48"), (V6, "32"), (V4, "48")])
-def test_it_reads_in_batches_what_openvino_reads_a_line_at_a_time(page, boxes, name, rows):
+@pytest.mark.parametrize("name", [V6, V4])
+def test_it_reads_in_batches_what_openvino_reads_a_line_at_a_time(page, boxes, name):
     crops = crop_lines(page, boxes)
-    expected = built(Recogniser, name, OpenVinoInFloats, rows=rows).read(crops)
-    found = built(Recogniser, name, TORCH, rows=rows).read(crops)
+    expected = built(Recogniser, name, OpenVinoInFloats).read(crops)
+    found = built(Recogniser, name, TORCH).read(crops)
     assert found == [(text, pytest.approx(confidence, abs=1e-3)) for text, confidence in expected]
 
 
@@ -95,7 +95,7 @@ def test_it_reads_in_fp16_through_a_replayed_graph(page, boxes, graphs):
         return TORCH(graph, [specimens[0][:, :, :96]], capture=True)
 
     crop = min(crop_lines(page, boxes), key=lambda crop: crop.shape[1])
-    [(text, _)] = built(Recogniser, V6, engine, precision="low", rows="32").read([crop])
+    [(text, _)] = built(Recogniser, V6, engine, precision="low").read([crop])
     assert text in SAMPLE_LINES
     written = {each.dtype for *_, tensors in graphs[-1].kernels for each in tensors}
     assert torch.float16 in written
