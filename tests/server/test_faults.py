@@ -86,6 +86,21 @@ def test_past_a_limit_the_refusal_names_it(server, client, cause, data):
     assert server.statistics("ocr_crop")[0] == before
 
 
+def test_the_command_waits_for_a_busy_server(server, tmp_path):
+    def refusals():
+        return server.grpc.get_inference_statistics("ocr").model_stats[0].inference_count
+
+    (file := tmp_path / "line.png").write_bytes(LINE)
+    with ThreadPoolExecutor(6) as pool:
+        with toys.making(server, "gated", "hang"):
+            replies = [pool.submit(server.ocr, LINE, models="gated") for _ in range(5)]
+            assert "[busy]" in next(as_completed(replies)).exception().message()
+            before = refusals()
+            done = pool.submit(run, "ocr", file, "--url", server.url, "--models", "gated")
+            wait_for(lambda: refusals() > before + 1)
+        assert done.result().stdout == "passed\n"
+
+
 @pytest.mark.parametrize(("over", "status"), [("grpc", "StatusCode.UNAVAILABLE"), ("http", "503")])
 def test_overload_is_refused_before_decoding_and_other_routes_go_on(server, client, over, status):
     before = server.statistics("ocr_stamp")[0]

@@ -91,7 +91,8 @@ def _of_any(moved: str, views: Sequence[View]) -> Iterator[str]:
             )
     yield (
         "A call from a router (BLS) cannot carry everything. A cancel does not stop a call that "
-        "has been sent, response parameters are lost, and a parameter that is a float arrives as "
-        "text. Tensors in GPU or shared memory are copied through the host's. Errors get a prefix, "
+        "has been sent (unless it streams), response parameters are lost, and a float parameter "
+        "arrives as text. "
+        "Tensors in GPU or shared memory are copied through the host's. Errors get a prefix, "
         "and before Triton 25.04 the model's own status codes become INTERNAL."
     )
