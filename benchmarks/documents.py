@@ -4,7 +4,6 @@ import time
 from typing import Annotated
 
 import numpy as np
-import psutil
 import typer
 from PIL import Image
 
@@ -21,16 +20,15 @@ def documents(
 ) -> None:
     """Read scans of a few lines a page, so that handling the file is much of the cost."""
     rows = []
-    with ocr_server(weights) as (server, client):
+    with ocr_server(weights) as (_, client):
         client.ocr(_scan("PDF", 2))
         for kind in ("PDF", "TIFF"):
             first = 0.0
             for count in pages or (20, 200):
                 data = _scan(kind, count)
-                cpu, began = _cpu_seconds(server.process.pid), time.monotonic()
+                began = time.monotonic()
                 result = client.ocr(data, cache=False)
                 each = (time.monotonic() - began) / count
-                cpu = (_cpu_seconds(server.process.pid) - cpu) / count
                 first = first or each
                 rows.append(
                     {
@@ -38,7 +36,6 @@ def documents(
                         "pages read": str(sum(bool(page.lines) for page in result.pages)),
                         "MB": f"{len(data) / 1e6:.0f}",
                         "ms a page": f"{1000 * each:.0f}",
-                        "CPU ms a page": f"{1000 * cpu:.0f}",
                         "x the shortest": f"{each / first:.2f}",
                     }
                 )
@@ -55,9 +52,3 @@ def _scan(kind: str, count: int) -> bytes:
     return encode(
         page, kind, save_all=True, append_images=others, resolution=_DPI, quality=80, **packing
     )
-
-
-def _cpu_seconds(pid: int) -> float:
-    """With that of the children that have ended."""
-    server = psutil.Process(pid)
-    return sum(sum(each.cpu_times()[:4]) for each in (server, *server.children()))
