@@ -165,7 +165,7 @@ def _level(boxes: Array) -> Array:
     tilt = np.median(np.arctan2(along[:, 1], along[:, 0])[is_long])
     levelled: Array = boxes @ [[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]]
     # A short line's box can be a degree or two out. Then the rows tell if the page is crooked.
-    slack = np.median(sides(boxes)[1]) / 4
+    slack = float(np.median(sides(boxes)[1])) / 4
     is_doubtful = abs(tilt) * np.median(lengths[is_long]) < slack
     if is_doubtful and _in_rows(boxes, slack) > _in_rows(levelled, slack):
         return boxes
