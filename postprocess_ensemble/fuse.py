@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from postprocess_ensemble.script import BASE_SCRIPTS, script_of
 
 _OTHER_SCRIPT_WEIGHT = 1.25
+_FLOOR, _SHORT_FLOOR, _SHORT = 0.5, 0.8, 2
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,23 @@ def first(readings: Sequence[Reading]) -> Reading:
 RULES: dict[str, Rule] = {"best": best, "vote": vote, "first": first}
 
 
-def fuse(readings: Sequence[Reading], rule: Rule, min_confidence: float) -> Reading | None:
+def fuse(readings: Sequence[Reading], rule: Rule, min_confidence: float | None) -> Reading | None:
     """The winner among the models that read anything, unless it is too unsure.
 
     The filter comes last, or dropping a weak true reading would let a confident fragment win.
     """
     legible = [reading for reading in readings if reading.text]
     winner = rule(legible) if legible else None
-    return winner if winner and winner.confidence >= min_confidence else None
+    if winner is None:
+        return None
+    floor = usual_floor(winner.text) if min_confidence is None else min_confidence
+    return winner if winner.confidence >= floor else None
+
+
+def usual_floor(text: str) -> float:
+    """PaddleOCR makes a character or two of any speck or logo, so a short line must be surer."""
+    is_short = len(text) <= _SHORT and script_of(text) in {None, *BASE_SCRIPTS}
+    return _SHORT_FLOOR if is_short else _FLOOR
 
 
 def _merit(reading: Reading) -> float:

@@ -38,7 +38,7 @@ class Options(RouteOptions, total=False):
     """The keywords that `ocr` takes."""
 
     min_confidence: float | None
-    """Drop lines whose winning reading is less sure than this. By default, 0.5."""
+    """Drop lines that are less sure than this. By default 0.5, or 0.8 for a character or two."""
     fusion: Literal["best", "vote", "first"] | None
     """How a line's winner is chosen among the models' readings. By default, `best`."""
     candidates: bool | None

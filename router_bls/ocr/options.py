@@ -10,22 +10,19 @@ PASSWORD = "password"
 UPRIGHT = "upright"
 """Sent on a second pass: the page has been turned, and its lines have no say in which way is up."""
 
-_MIN_CONFIDENCE = 0.5
-
 
 @dataclass(frozen=True)
 class Options:
     rule: Rule
-    min_confidence: float
+    min_confidence: float | None
     candidates: bool
     words: bool
 
     @classmethod
     def read(cls, parameters: Parameters) -> "Options":
-        floor = parameters.number("min_confidence", 0, 1)
         return cls(
             parameters.choice("fusion", RULES),
-            _MIN_CONFIDENCE if floor is None else floor,
+            parameters.number("min_confidence", 0, 1),
             parameters.flag("candidates"),
             parameters.flag("words"),
         )

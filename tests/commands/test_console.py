@@ -10,7 +10,15 @@ from router_bls.launcher.settings import Ports
 from tests.support import servers, streams, toys
 from tests.support.browser import DESKTOP, PHONE, browser_tab, copied_by, expect
 from tests.support.console import at, console, relayed, status_of
-from tests.support.pages import CHINESE, SAMPLE_LINES, encode, numbered, page, render
+from tests.support.pages import (
+    CHINESE,
+    OTHER_RECOGNISERS,
+    SAMPLE_LINES,
+    encode,
+    numbered,
+    page,
+    render,
+)
 from tests.support.paths import SAMPLE
 
 pytestmark = pytest.mark.large
@@ -78,7 +86,7 @@ def hold(tab, path):
 
 def test_a_page_is_read_by_keyboard_with_its_winners_readings_and_calls(reader, tab):
     open_reader(tab, reader)
-    expect(tab.get_by_role("checkbox")).to_have_count(4)
+    expect(tab.get_by_role("checkbox")).to_have_count(5 + len(OTHER_RECOGNISERS))
     for key in ("Tab",) * 5 + ("Space", "Tab", "Space", "Shift+Tab", "Shift+Tab"):
         tab.keyboard.press(key)
     with tab.expect_file_chooser() as chooser:

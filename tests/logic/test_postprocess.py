@@ -35,6 +35,14 @@ def test_first_takes_the_first_model_that_read_anything():
     assert fuse(readings(("", 0), ("a", 0.6), ("abc", 1)), first, 0.5).text == "a"
 
 
+def test_by_default_a_very_short_line_must_be_surer():
+    kept = [
+        text for text in ("S6", "木", "합계", "SALE") if fuse(readings((text, 0.7)), best, None)
+    ]
+    assert kept == ["합계", "SALE"]
+    assert fuse(readings(("S6", 0.7)), best, 0.5)
+
+
 def test_filtering_a_weak_winner_does_not_crown_a_fragment():
     assert fuse(readings(("2", 0.99), ("双人茶2壶", 0.7)), best, 0.9) is None
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from postprocess_ensemble.fuse import usual_floor
 from router_bls.client import Client, Line, Result
 from router_bls.ocr.compare.labels import Box, LabelledPage
 from router_bls.protocol.answers import Answer, Answers
@@ -25,8 +26,6 @@ from router_bls.tools.compare.verdict import Verdict
 
 Spot = tuple[int, tuple[tuple[int, int], ...]]
 """A page's number and a box. Routes share the detector, so that is one line for them all."""
-
-MIN_CONFIDENCE = 0.5
 
 
 class Pass(NamedTuple):
@@ -51,7 +50,7 @@ class Pass(NamedTuple):
 
 def kept(lines: Mapping[Spot, Line]) -> dict[Spot, Line]:
     """As a caller gets them by default."""
-    return {spot: line for spot, line in lines.items() if line.confidence >= MIN_CONFIDENCE}
+    return {spot: line for spot, line in lines.items() if line.confidence >= usual_floor(line.text)}
 
 
 def f1(labels: LabelledPage, lines: Mapping[Spot, Line]) -> float:

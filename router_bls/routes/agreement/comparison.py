@@ -50,6 +50,8 @@ class Comparison(NamedTuple):
 
 def judged_by_default(kinds: Mapping[str, Kind]) -> set[str]:
     """All but the single numbers that are likely to be a score or a count, and not the answer."""
+    if "TEXT" in kinds:  # a recogniser's optional outputs say where that is, or why there is none
+        kinds = {name: kind for name, kind in kinds.items() if name not in ("WORDS", "NEEDS")}
     if Kind.TEXT in kinds.values():  # where texts are equal, counts of them are too
         aside = {Kind.ONE_FLOAT}
     elif Kind.FLOATS in kinds.values():
