@@ -342,6 +342,8 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(tangled, monkeypatch, fault):
             patch.setattr(Path, method, faulty(getattr(Path, method)))
         patch.setattr(os, "fsync", faulty(lambda _: None))
 
+    # As the command does. A library that another test has loaded may have put in its own handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     start = state(tangled.parent)
     for change in (lambda at: adopt("clf", at, None), lambda at: undo("clf", at)):
         before = state(tangled.parent)

@@ -19,7 +19,7 @@ def line(text, top=0, width=20, height=100):
 def test_a_tall_box_is_shown_as_its_letters_stand(text, stands):
     pixels = np.full((100, 20, 3), 255, np.uint8)
     pixels[:20] = 0  # where the text begins
-    crop = upright_crop(pixels, line(text), 0)
+    crop = upright_crop(pixels, line(text).model_copy(update={"turned": 90}), 0)
     assert (crop.shape[0] > crop.shape[1]) == stands
     assert (crop[0, 0, 0], crop[-1, -1, 0]) == (0, 255)
 

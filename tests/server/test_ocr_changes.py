@@ -125,7 +125,8 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
 def test_an_abandoned_file_is_not_read_to_its_end(server):
     file = np.array([document("TIFF", *["Hi there"] * 40)], object)
     before = server.statistics("ocr_crop")[0]
-    reading = server.grpc.async_infer("ocr", infer_inputs({"IMAGE": file}), lambda **_: None)
+    inputs, afresh = infer_inputs({"IMAGE": file}), {"cache": False}  # its pages are all alike
+    reading = server.grpc.async_infer("ocr", inputs, lambda **_: None, parameters=afresh)
     servers.wait_for(lambda: server.statistics("ocr_crop")[0] > before + 1)
     reading.cancel()
     for _ in range(3):  # these queue behind what is left of it

@@ -148,7 +148,7 @@ def test_a_script_with_no_recogniser_is_listed_and_is_read_once_one_is_installed
 
 def test_a_page_that_nothing_can_read_is_not_turned_into_nonsense(bare):
     [seen] = bare.ocr(png(strip("arabic")))["pages"]
-    assert (seen["lines"], "turned" in seen) == ([], False)
+    assert (seen["lines"], seen["turned"]) == ([], 0)
     assert [line["script"] for line in seen["unread"]] == ["arabic"] * 2
 
 

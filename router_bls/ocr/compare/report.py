@@ -46,10 +46,9 @@ def report(found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str,
 
 def upright_crop(pixels: Array, line: Line, turned: int) -> Array:
     """`turned`: the degrees by which the page was turned anticlockwise to be read."""
-    box = np.roll(np.array(line.box, np.float32), -(turned // 90), axis=0)
+    box = np.roll(np.array(line.box, np.float32), -(line.turned // 90), axis=0)
     [crop] = crop_lines(pixels, box[np.newaxis])
-    across, down = np.linalg.norm(box[[1, 3]] - box[0], axis=1)
-    was_laid_down = down > across and crop.shape[1] > crop.shape[0]
+    was_laid_down = (line.turned - turned) % 360 == 90
     # A tall box is cut as a line that runs down. Ideographs and lone letters stand upright in one.
     stands = is_ideographic(line.text) or len(line.text) == 1
     return np.rot90(crop, -1) if was_laid_down and stands else crop

@@ -157,7 +157,10 @@ class RequestLog:
             "revision": entry.revision,
             "arms": record.arms,
             # A model's error may quote its input.
-            "calls": [call.model_dump(exclude={"error", "page"}) for call in record.calls or ()],
+            "calls": [
+                {"arm": None, **call.model_dump(exclude={"error", "page"}, exclude_defaults=True)}
+                for call in record.calls or ()
+            ],
             "status": entry.status,
             "ms": round(1000 * entry.seconds, 1),
         }
