@@ -47,7 +47,7 @@ def tenants(
     models: Annotated[int, typer.Option(min=2, help="Model folders.")] = 200,
     room: Annotated[int, typer.Option(min=1, help="How many may be loaded.")] = 20,
     loads: Annotated[int, typer.Option(min=8, help="Stop after this many.")] = 1000,
-    rate: Annotated[float, typer.Option(min=1, help="Requests a second.")] = 12,
+    rate: Annotated[float, typer.Option(min=1, help="Requests a second.")] = 14,
     skew: Annotated[float, typer.Option(min=1, help="The exponent of Zipf's law.")] = 1.8,
 ) -> None:
     """Load and evict under skewed traffic, and watch failures, memory and the warm latency."""
