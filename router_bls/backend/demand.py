@@ -15,7 +15,7 @@ from router_bls.routes.demand.loader import Loader
 from router_bls.routes.meter import Meter
 from router_bls.routes.table import Table
 from router_bls.triton.command_line import server_option, server_switch
-from router_bls.triton.machine import memory_room, usable_cores
+from router_bls.triton.machine import memory_room
 from router_bls.triton.model_control import ModelControl
 
 
@@ -26,8 +26,7 @@ def loader_for(instance: Instance, catalogue: Catalogue, meter: Meter) -> Loader
     gates = Gates.of_server(os.getppid())
     control = ModelControl(instance.repository, os.getppid())
     budget = limits().loaded_bytes
-    size, spare_cores = budget or memory_room()[1] / 2, max(1, usable_cores() - 1)
-    room = Room(limits().loaded or math.inf, size, bool(budget), spare_cores)
+    room = Room(limits().loaded or math.inf, budget or memory_room()[1] / 2, bool(budget))
 
     def log(line: str) -> None:
         pb_utils.Logger.log_info(f"{instance.name}: {line}")

@@ -76,12 +76,6 @@ def test_small_models_do_not_overtake_a_large_one():
     assert [len(ledger.to_load(budget, now)) for now in (1, 6)] == [0, 1]
 
 
-def test_loads_leave_a_core_free_unless_they_are_slow():
-    ledger = ledger_of(slot("a", "loading", 0), slot("b", "waiting", 2), slot("c", "waiting", 1))
-    room = Room(9, 99, spare_cores=1)
-    assert [len(ledger.to_load(room, NOW + later)) for later in (1, 4)] == [0, 1]
-
-
 def test_retries_slow_down():
     pauses = [slot("a", "failed", 0, failures=n).retry_at - NOW for n in (1, 2, 3, 6, 9999)]
     assert pauses == [2, 4, 8, 60, 60]

@@ -11,7 +11,7 @@ _MOST_LOADING = 4  # as many as Triton has threads for
 _LEAST_QUIET_SECONDS, _MOST_QUIET_SECONDS = 0.25, 5
 _LEAST_TURN_SECONDS, _LOADS_A_TURN = 2, 4
 _PATIENCE_SECONDS = 1  # for some model to fall idle, before a busy one is made to
-_SLOW_SECONDS = 3  # after which a load no longer holds up the next
+_ALONE_SECONDS = 5  # for the first load to show what a model takes, before the next begins
 _CLOSING_SECONDS = 5  # for its calls to end, before another is tried
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 2, 60
 _MOST_REMEMBERED = 1000
@@ -69,8 +69,6 @@ class Room:
     size: float
     is_budgeted: bool = False
     """Whether somebody chose the size."""
-    spare_cores: int = _MOST_LOADING
-    """A load keeps a core busy, and the loaded models' callers need one too."""
 
     def holds(self, slots: Collection[Slot]) -> bool:
         return len(slots) <= self.count and sum(slot.size for slot in slots) <= self.size
@@ -119,12 +117,13 @@ class Ledger:
 
     def to_load(self, room: Room, now: float) -> list[Slot]:
         """Strictly in the order of asking, so that small models cannot starve a large one."""
-        loading = self.having("loading")
         # Until one model has been measured, nothing says how many would fit.
-        at_once = 1 if room.is_budgeted and not self.sizes else room.spare_cores
-        at_once += sum(now > slot.since + _SLOW_SECONDS for slot in loading)
+        is_slow = all(now > slot.since + _ALONE_SECONDS for slot in self.having("loading"))
+        at_once = _MOST_LOADING
+        if room.is_budgeted and not self.sizes:
+            at_once = min(at_once, len(self.having("loading")) + is_slow)
         present, starting = self.having(*PRESENT), []
-        for slot in self.having("waiting")[: max(0, min(at_once, _MOST_LOADING) - len(loading))]:
+        for slot in self.having("waiting")[: max(0, at_once - len(self.having("loading")))]:
             if not room.holds(present := [*present, slot]):
                 break
             starting.append(slot)
