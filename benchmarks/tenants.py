@@ -47,11 +47,7 @@ def tenants(
     models: Annotated[int, typer.Option(min=2, help="Model folders.")] = 200,
     room: Annotated[int, typer.Option(min=1, help="How many may be loaded.")] = 20,
     loads: Annotated[int, typer.Option(min=8, help="Stop after this many.")] = 1000,
-<<<<<<< HEAD
     rate: Annotated[float, typer.Option(min=1, help="Requests a second.")] = 30,
-=======
-    rate: Annotated[float, typer.Option(min=1, help="Requests a second.")] = 30,
->>>>>>> parent of d65f656 (Leave a core for the callers of loaded models while others load)
     skew: Annotated[float, typer.Option(min=1, help="The exponent of Zipf's law.")] = 1.8,
 ) -> None:
     """Load and evict under skewed traffic, and watch failures, memory and the warm latency."""
