@@ -38,12 +38,13 @@ def gpu(
     if not find_spec("torch"):
         raise SetupError("This needs torch: run `scripts/setup --gpu`, or `--torch` to rehearse.")
     own = [file.read_bytes() for file in files_in(paths)[:_MOST_PAGES]] if paths else []
-    files = own or [_SAMPLE.read_bytes(), page(*numbered(40))]
+    lines = numbered(2 if rehearse else 40)  # FP16 takes minutes for a whole page on a CPU
+    files = own or ([page(*lines)] if rehearse else [_SAMPLE.read_bytes(), page(*lines)])
     folder = ready_weights(Repository.bundled(), weights)
     chosen = None if rehearse else device
     texts = measure_engines(files, folder, chosen, rounds)
     if not own:
-        check("The reference", texts[1:], [numbered(40)])
+        check("The reference", texts[-1:], [lines])
     if not no_server:
         print()
         measure_server(files, folder, chosen, rounds, texts)

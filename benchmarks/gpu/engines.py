@@ -1,5 +1,6 @@
 """The detector and a recogniser in one process, in each form that the GPU engine has."""
 
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Protocol
 
-from benchmarks.gpu.agreement import Texts, check
+from benchmarks.gpu.agreement import Line, Pages, Texts, check_places
 from benchmarks.measure import print_table, spread
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
@@ -48,7 +49,7 @@ class _Timed:
 
 
 class _Reader:
-    """Its first pass gives `texts`, and warms every shape that these pages have."""
+    """Its first pass warms every shape that these pages have. `lines` are of its latest."""
 
     def __init__(
         self, pages: Sequence[Array], folder: Path, engine: _Engine, precision: str
@@ -69,20 +70,24 @@ class _Reader:
         self._recogniser = Recogniser(*ingredients("ocr_zh"), partial(timed, small=True))
         self.rates: list[float] = []
         self.network_ms: list[float] = []
-        self.texts = self._read()
+        self.lines = self._read()
 
     def measure(self) -> None:
         for network in self._networks:
             network.seconds = 0
         started = time.perf_counter()
-        self._read()
+        self.lines = self._read()
         self.rates.append(len(self._pages) / (time.perf_counter() - started))
         seconds = sum(network.seconds for network in self._networks)
         self.network_ms.append(1000 * seconds / len(self._pages))
 
-    def _read(self) -> Texts:
-        crops = (crop_lines(page, self._detector.find(page)) for page in self._pages)
-        return [[text for text, _ in self._recogniser.read(lines)] for lines in crops]
+    def _read(self) -> Pages:
+        return list(map(self._read_page, self._pages))
+
+    def _read_page(self, page: Array) -> list[Line]:
+        boxes = self._detector.find(page)
+        readings = zip(self._recogniser.read(crop_lines(page, boxes)), boxes, strict=True)
+        return [Line(text, box.mean(axis=0).tolist()) for (text, _), box in readings]
 
 
 def measure_engines(files: Sequence[bytes], folder: Path, gpu: int | None, rounds: int) -> Texts:
@@ -90,17 +95,23 @@ def measure_engines(files: Sequence[bytes], folder: Path, gpu: int | None, round
     started = time.perf_counter()
     pages = list(map(decode, files))
     device, device_name = _device(gpu)
-    readers = {name: _Reader(pages, folder, *form) for name, form in _forms(device).items()}
-    reference = next(iter(readers.values()))
-    same = {name: check(name, reader.texts, reference.texts) for name, reader in readers.items()}
+    readers: dict[str, _Reader] = {}
+    same: dict[str, str] = {}
+    fallen_back: set[str] = set()
+    for name, form in _forms(device, fallen_back).items():
+        print(f"Loading and checking: {name}", file=sys.stderr)
+        readers[name] = _Reader(pages, folder, *form)
+        reference = next(iter(readers.values()))
+        check_places(name, readers[name].lines, reference.lines)
     for _ in range(rounds):
-        for reader in readers.values():
+        for name, reader in readers.items():
             reader.measure()
+            same[name] = check_places(name, reader.lines, reference.lines)
         if time.perf_counter() - started > _LAST_START:
             break
     rows = [
         {
-            "engine": name,
+            "engine": f"{name} (FELL BACK)" if name in fallen_back else name,
             "same words": same[name],
             "pages/s (min-max)": spread(reader.rates, 2),
             "x first": f"{median(reader.rates) / median(reference.rates):.2f}",
@@ -110,7 +121,7 @@ def measure_engines(files: Sequence[bytes], folder: Path, gpu: int | None, round
     ]
     method = f"{len(pages)} pages, {len(reference.rates)} rounds, one process and no server"
     print_table(f"torch on {device_name}; {method}", rows)
-    return reference.texts
+    return [[line.text for line in lines] for lines in reference.lines]
 
 
 def _device(gpu: int | None) -> tuple[str, str]:
@@ -124,12 +135,13 @@ def _device(gpu: int | None) -> tuple[str, str]:
     return f"cuda:{gpu}", torch.cuda.get_device_name(gpu)
 
 
-def _forms(device: str) -> dict[str, tuple[_Engine, str]]:
+def _forms(device: str, fallen_back: set[str]) -> dict[str, tuple[_Engine, str]]:
     from router_bls.ocr.engines.torch_gpu.network import TorchNetwork
 
     def form(name: str, precision: str, *, fast: bool = True, capture: bool = True) -> None:
         def warn(message: str) -> None:
             print(f"WARNING: in the row `{name}`, a network is {message}")
+            fallen_back.add(name)
 
         engine = partial(TorchNetwork, device=device, warn=warn, fast=fast, capture=capture)
         forms[name] = engine, precision

@@ -43,6 +43,7 @@ def measure_server(
             return count / (time.perf_counter() - started)
 
         if gpu is not None:
+            server.log.follow(_tell_if_plain, has_gpu=True)
             _tell_devices(server, settings)
         same = check("The server", list(map(read, files)), expected, _LEAST_AGREEMENT)
         counts = _CPU_CLIENTS if gpu is None else _GPU_CLIENTS
@@ -52,6 +53,11 @@ def measure_server(
         for clients, *rates in zip(counts, *passes, strict=True)
     ]
     print_table(f"{len(files)} pages, {rounds} rounds, the server's default route", rows)
+
+
+def _tell_if_plain(line: str) -> None:
+    if "running in plain" in line:
+        print(f"WARNING: {line}")
 
 
 def _tell_devices(server: Server, settings: Settings) -> None:

@@ -18,4 +18,10 @@ def torch_device(gpu: int | None, warn: Callable[[str], None]) -> str:
     if not torch.cuda.is_available():
         warn(f"given GPU {gpu} but running on the CPU: this build of torch cannot use it")
         return "cpu"
+    try:  # torch also calls a GPU available when it has no kernels for one so old or so new
+        torch.ones(1, device=f"cuda:{gpu}").item()
+    except RuntimeError as error:
+        cause, *_ = str(error).split("\n")
+        warn(f"given GPU {gpu} but running on the CPU: torch cannot use it: {cause}")
+        return "cpu"
     return f"cuda:{gpu}"

@@ -18,7 +18,9 @@ from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork, openvino
 from router_bls.ocr.engines.torch_gpu.fuse import fused
 from router_bls.ocr.engines.torch_gpu.network import BATCH_SIZES, TorchNetwork
 from router_bls.ocr.engines.torch_gpu.nodes import Nodes
+from router_bls.ocr.engines.torch_gpu.operators import OPERATORS, Operator
 from router_bls.ocr.engines.torch_gpu.program import Program
+from router_bls.ocr.networks import scripts, upright
 from router_bls.ocr.networks.detector import Detector
 from router_bls.ocr.networks.recogniser import Recogniser
 from router_bls.weights.folder import Weights
@@ -167,6 +169,53 @@ def test_where_fp16_is_wrong_it_says_so_at_load_and_uses_floats(body, answer):
     assert network.run([large])[0][0].tolist() == [[answer] * 3]
 
 
+def test_an_overflow_that_the_specimens_did_not_show_is_run_again_in_floats():
+    warnings = []
+    network = TORCH(toy(), [rows(1)], warn=warnings.append)
+    assert_squares(network, [rows(2)])
+    assert not warnings
+    for _ in range(2):
+        assert_squares(network, [rows(2), rows(1) + 3000])
+    [warning] = warnings
+    assert warning.endswith("not finite")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "shape"),
+    [(Detector, DETECTOR, (1, 96, 96, 3)), (Recogniser, V6, (1, 48, 96, 3))],
+)
+def test_a_fast_form_that_sees_no_text_is_caught_without_specimens(kind, name, shape, monkeypatch):
+    def see_nothing(self, batch, call=Program.__call__):
+        outputs = call(self, batch)
+        return [*outputs[:-1], outputs[-1] * 0] if self._channels_last else outputs
+
+    seen, warnings = [], []
+    built(kind, name, lambda graph, specimens=(): seen.append(graph))
+    monkeypatch.setattr(Program, "__call__", see_nothing)
+    TORCH(seen[0], warn=warnings.append).run([np.zeros(shape, np.uint8)])
+    assert "of an output wrong" in warnings[0]
+
+
+def test_the_plain_form_does_not_use_tf32(monkeypatch):
+    allowed = []
+    spy = Operator(lambda a, b: allowed.append(torch.backends.cudnn.allow_tf32) or a * b)
+    monkeypatch.setitem(OPERATORS, "Mul", spy)
+    TORCH(toy()).run([rows(1)])
+    assert allowed == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("path", "shape"), [(scripts.GRAPH, (3, 1, 32, 96)), (upright.GRAPH, (8, 1, 32, 160))]
+)
+def test_the_bundled_classifiers_give_openvinos_answers_through_a_replayed_graph(
+    path, shape, graphs
+):
+    strips = np.random.default_rng(1).standard_normal(shape, np.float32)
+    [[expected]] = OpenVinoInFloats(path.read_bytes()).run([strips])
+    [[found]] = TORCH(path.read_bytes(), capture=True).run([strips])
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 def test_a_replay_that_is_wrong_is_caught_without_specimens(graphs, monkeypatch):
     monkeypatch.setattr(RecordedGraph, "replay", lambda self: None)
     warnings = []
@@ -200,3 +249,17 @@ def test_a_gpu_instance_whose_torch_has_no_cuda_warns_and_uses_openvino():
     )
     assert isinstance(network, OpenVinoNetwork)
     assert "this build of torch cannot use it" in warnings[0]
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_warns_and_uses_openvino(monkeypatch):
+    def ones(*args, **kwargs):
+        raise RuntimeError("CUDA error: no kernel image is available\nand more")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", ones)
+    warnings = []
+    network = compile_graph(
+        toy(), gpu=0, small_inputs=True, warn=pytest.fail, warn_of_fallback=warnings.append
+    )
+    assert isinstance(network, OpenVinoNetwork)
+    assert warnings[0].endswith("no kernel image is available")

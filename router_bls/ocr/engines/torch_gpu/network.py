@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 
 from router_bls.ocr.engines.torch_gpu.fuse import fused
@@ -25,7 +26,7 @@ class TorchNetwork:
     """The plain form runs node by node in 32-bit floats. The fast form is fused and channels-last,
     is in FP16 if there are specimens, and is replayed as CUDA graphs if `capture` is set.
 
-    The two are compared on the specimens, or else on noise in the shape of the first input.
+    The two are compared on the specimens, or else on a probe in the shape of the first input.
     """
 
     batches = True
@@ -44,7 +45,7 @@ class TorchNetwork:
         """Small inputs run in batches of a few sizes; a large one runs as it comes."""
         self._nodes, self._device, self._warn = Nodes.parse(graph), device, warn
         self._sizes = BATCH_SIZES if small_inputs else ()
-        self._is_checked = not fast
+        self._is_fast, self._is_checked = fast, not fast
         if fast:
             program = Program(fused(self._nodes), device, half=bool(specimens), channels_last=True)
             max_graphs = _LINE_GRAPHS if small_inputs else _PAGE_GRAPHS
@@ -64,15 +65,24 @@ class TorchNetwork:
         for rows in inputs:  # largest first, so that later graphs fit in the memory of the first
             sizes = sorted(self._sizes, reverse=True) or [len(rows)]
             self.run([np.zeros((size, *rows.shape[1:]), rows.dtype) for size in sizes])
+        if self._is_fast:
+            _thread.submit(self._runner.trim).result()
 
     def _run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         if inputs and not self._is_checked:
-            self._check(_noise(inputs[0]))
+            self._check(_probe(inputs[0]))
         try:
-            return self._runner.run(inputs)
+            results = self._runner.run(inputs)
         except CannotCapture as error:
-            self._use(self._plain(), str(error))
-            return self._runner.run(inputs)
+            cause = str(error)
+        else:
+            # An overflow that the check did not meet would pass for a blank page or an empty line.
+            outputs = (output for result in results for output in result)
+            if not self._is_fast or all(np.isfinite(output).all() for output in outputs):
+                return results
+            cause = "the fast form gave a number that is not finite"
+        self._use(self._plain(), cause)
+        return self._runner.run(inputs)
 
     def _check(self, probe: Array) -> None:
         plain = self._plain()
@@ -93,14 +103,18 @@ class TorchNetwork:
     def _use(self, plain: Runner, cause: str) -> None:
         first_line, *_ = cause.split("\n")
         self._warn(f"running in plain 32-bit floats, which is slower: {first_line}")
-        self._runner = plain
+        self._runner, self._is_fast = plain, False
 
 
-def _noise(like: Array) -> Array:
-    chance = np.random.default_rng(0)
-    if like.dtype == np.uint8:
-        return chance.integers(0, 256, like.shape, np.uint8)
-    return chance.standard_normal(like.shape).astype(like.dtype)
+def _probe(like: Array) -> Array:
+    """Pixels get text: in noise the networks see nothing, which a broken form would see too."""
+    if like.dtype != np.uint8 or like.shape[3:] != (3,):
+        return np.random.default_rng(0).standard_normal(like.shape).astype(like.dtype)
+    line = np.full((48, 320, 3), 255, np.uint8)
+    cv2.putText(line, "Check 2468 words", (8, 34), cv2.FONT_HERSHEY_SIMPLEX, 1, (0, 0, 0), 2)
+    count, height, width, _ = like.shape
+    tiled = np.tile(line, (height // 48 + 1, width // 320 + 1, 1))
+    return np.stack([np.roll(tiled, -16 * row, 1)[:height, :width] for row in range(count)])
 
 
 def _share_wrong(found: Array, expected: Array) -> float:

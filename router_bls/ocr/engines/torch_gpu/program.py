@@ -1,5 +1,7 @@
 """A graph's nodes, bound to one device and one precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -46,6 +48,11 @@ class Program:
 
     def __call__(self, batch: Tensor) -> list[Tensor]:
         """The outputs, each contiguous, and in 32 bits if it holds floats."""
+        is_plain = self._floats == torch.float32 and not self._channels_last
+        with _without_tf32() if is_plain else nullcontext():
+            return self._run(batch)
+
+    def _run(self, batch: Tensor) -> list[Tensor]:
         values = {self._input: batch.to(self._floats) if batch.is_floating_point() else batch}
         for node, constants, from_host, spent in self._steps:
             arguments = list(map(values.get, node.inputs, constants))
@@ -96,3 +103,14 @@ class Program:
 
     def _dtype(self, value: Tensor) -> Any:
         return self._floats if value.dtype == torch.float32 else value.dtype
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Left to itself, cuDNN rounds what it multiplies to FP16's ten bits."""
+    cudnn = torch.backends.cudnn
+    before, cudnn.allow_tf32 = cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = before

@@ -46,6 +46,12 @@ class Runner:
             self._stream.synchronize()
         return [[np.concatenate(each) for each in zip(*parts, strict=True)] for parts in started]
 
+    def trim(self) -> None:
+        """Give other processes the memory that torch kept from runs outside the graphs."""
+        if self._on_gpu:
+            with torch.cuda.device(self._program.device):
+                torch.cuda.empty_cache()
+
     def _parts(self, rows: Array) -> list[Array]:
         most = max(self._sizes, default=len(rows))
         return [rows[start : start + most] for start in range(0, len(rows), most)]
