@@ -36,6 +36,7 @@ from router_bls.routes.file.history import History
 from router_bls.routes.file.live import read_routes
 from router_bls.routes.file.load import revision_of
 from router_bls.routes.kinds.cascade import Cascade
+from router_bls.routes.settings import share_in
 from router_bls.routes.table import Table
 from router_bls.tools.calibrate.edit import with_thresholds
 from router_bls.tools.calibrate.plot import plot_outcome
@@ -46,6 +47,7 @@ from router_bls.tools.compare.asking import Pass
 from router_bls.tools.compare.judge import Judge
 from router_bls.tools.compare.lineup import Contender, cascade_named, cascades_in
 from router_bls.tools.compare.unread import Unread, listing
+from router_bls.tools.plots import check_plot_path
 
 _NOTHING_SHOWN = 3
 
@@ -80,8 +82,7 @@ def calibrate(
 ) -> None:
     """Find the cheapest thresholds at which a cascade is shown to agree with its last step."""
     goal = Goal(_share("--agreement", agreement), _share("--confidence", confidence))
-    if plot.suffix.lower() not in (".png", ".svg") or not plot.parent.is_dir():
-        raise SetupError("--plot must name a .png or .svg file in a folder that exists.")
+    check_plot_path(plot)
     routes_file = routes_file_of(routes, model_repository, router, as_json=as_json)
     table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
     cascade, samples = _cascade(route, table), Samples.at(paths, routes_file, plot)
@@ -121,10 +122,7 @@ def calibrate(
 
 
 def _share(option: str, text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = 0
+    share = share_in(text)
     if not 0 < share < 1:
         raise SetupError(
             f"{option} must be above 0 and below 1, as in 0.95 or 95%, not {quoted(text)}."

@@ -25,7 +25,7 @@ from router_bls.protocol.context import PROBE_PARAMETER
 from router_bls.protocol.errors import RouterError, SetupError, quoted
 from router_bls.protocol.tensors import bytes_tensor
 from router_bls.tools.liveness import check_routers
-from router_bls.tools.tuning.samples import read_samples
+from router_bls.tools.samples import read_samples
 from router_bls.triton.repository import Config
 
 

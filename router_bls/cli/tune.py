@@ -27,11 +27,12 @@ from router_bls.launcher.server import running
 from router_bls.launcher.settings import Ports, Settings
 from router_bls.protocol.errors import SetupError, quoted, unknown
 from router_bls.routes.log.settings import LOG_VARIABLE, SAMPLE_VARIABLE
+from router_bls.tools.plots import check_plot_path
+from router_bls.tools.samples import read_samples
 from router_bls.tools.tuning.plot import plot_trials
 from router_bls.tools.tuning.profile import check_replaceable, write_profile
 from router_bls.tools.tuning.report import changes, figures, show, summary
 from router_bls.tools.tuning.rig import Rig, scratch_copy
-from router_bls.tools.tuning.samples import read_samples
 from router_bls.tools.tuning.search import Choice, Goal, Judge, Outcome, Search, Trial
 from router_bls.triton.repository import Repository, leading_to
 
@@ -114,7 +115,10 @@ def tune(
     }
     used = {name: each for name, each in chosen.items() if _belongs(name, outcome)}
     written = write_profile(repository, profile, used) if met else []
-    print_json(summary(outcome, load, written)) if as_json else show(outcome, load, written)
+    if as_json:
+        print_json(summary(outcome, load, written))
+    else:
+        show(outcome, load, written)
     plot_trials(outcome, load.rate, judge.p99_limit_ms, plot)
     if not met:
         raise SetupError(
@@ -127,8 +131,7 @@ def tune(
 def _check_outputs(repository: Repository, profile: str, plot: Path) -> None:
     if not re.fullmatch(r"\w[\w.-]*", profile):
         raise SetupError(f"{quoted(profile)} cannot name a profile: use letters, digits, - and _.")
-    if plot.suffix.lower() not in (".png", ".svg") or not plot.parent.is_dir():
-        raise SetupError("--plot must name a .png or .svg file in a folder that exists.")
+    check_plot_path(plot)
     check_replaceable(repository, profile)
 
 

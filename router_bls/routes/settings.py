@@ -1,5 +1,6 @@
 """What the settings in a routes file have in common."""
 
+import math
 from contextlib import suppress
 from typing import Annotated
 
@@ -26,6 +27,14 @@ class UnknownSetting(ValueError):
     def __init__(self, key: str, known: set[str]) -> None:
         super().__init__(unknown("setting", key, known))
         self.key = key
+
+
+def share_in(text: str) -> float:
+    """From `0.1` or `10%`. Any other text gives NaN, which lies in no range."""
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return math.nan
 
 
 def _fraction(value: object) -> object:

@@ -1,1 +1,1 @@
-"""What the commands do: scaffolding, rollouts, comparisons, tuning and the console."""
+"""What the commands do: a module or a folder for each job, and what several of them share."""

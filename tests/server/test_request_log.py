@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from router_bls.tools.tuning.samples import read_samples
+from router_bls.tools.samples import read_samples
 from router_bls.triton.repository import Repository
 from tests.support import servers, toys
 from tests.support.servers import run, wait_for

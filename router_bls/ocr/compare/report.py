@@ -16,7 +16,8 @@ from router_bls.ocr.compare.sweep import Point, Sweep
 from router_bls.ocr.files import open_image
 from router_bls.protocol.tensors import Array
 from router_bls.tools.compare.differences import MOST_SHOWN, Difference, Side, marked
-from router_bls.tools.compare.plots import (
+from router_bls.tools.compare.report import Report, Terms
+from router_bls.tools.plots import (
     BLUE,
     ORANGE,
     Plot,
@@ -25,7 +26,6 @@ from router_bls.tools.compare.plots import (
     new_figure,
     paired,
 )
-from router_bls.tools.compare.report import Report, Terms
 
 
 def report(found: Mapping[str, Any], cases: Sequence[Case], sweeps: Mapping[str, Sweep]) -> Report:

@@ -1,11 +1,11 @@
 """Where the request log goes, and how many inputs it keeps."""
 
-import math
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 from router_bls.protocol.errors import SetupError, quoted
+from router_bls.routes.settings import share_in
 
 LOG_VARIABLE, SAMPLE_VARIABLE = "ROUTER_BLS_LOG", "ROUTER_BLS_LOG_SAMPLE"
 
@@ -42,10 +42,7 @@ class LogSettings(NamedTuple):
 
 
 def _share(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = math.nan
+    share = share_in(text)
     if not 0 <= share <= 1:
         raise SetupError(f"{SAMPLE_VARIABLE} must be a share, as 0.01 or 1%, not {quoted(text)}.")
     return share

@@ -42,12 +42,8 @@ class RequestLog:
     def __init__(
         self, settings: LogSettings, router: str, max_bytes: int, warn: Callable[[str], None]
     ) -> None:
-        self._settings, self._router, self._max_bytes, self._warn = (
-            settings,
-            router,
-            max_bytes,
-            warn,
-        )
+        self._settings, self._router = settings, router
+        self._max_bytes, self._warn = max_bytes, warn
         self._lock = threading.Lock()
         self._waiting: list[_Entry] = []
         self._waiting_bytes = self._waiting_text = 0

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from router_bls.protocol.errors import SetupError
 from router_bls.tools.calibrate.edit import written
 from router_bls.tools.calibrate.replay import Point
 from router_bls.tools.calibrate.search import Goal, Outcome
-from router_bls.tools.compare.plots import BLUE, GREY, ORANGE, new_figure
+from router_bls.tools.plots import BLUE, GREY, ORANGE, new_figure, save
 
 
 def plot_outcome(outcome: Outcome, present: Point, goal: Goal, path: Path) -> None:
@@ -27,7 +26,4 @@ def plot_outcome(outcome: Outcome, present: Point, goal: Goal, path: Path) -> No
             label = f"{name}: below {written(point.below)}"
             axes.plot(point.cost, 100 * point.agreement, marker, color=colour, label=label)
     axes.legend(loc="lower right")
-    try:
-        figure.savefig(path, dpi=120)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
+    save(figure, path)

@@ -7,7 +7,7 @@ from router_bls.client import Client
 from router_bls.protocol.context import PROBE_PARAMETER
 from router_bls.protocol.errors import SetupError, listed, unknown
 from router_bls.protocol.tensors import Tensors
-from router_bls.tools.tuning.samples import read_samples
+from router_bls.tools.samples import read_samples
 from router_bls.triton.repository import Config
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from router_bls.tools.compare.differences import Difference
-from router_bls.tools.compare.plots import Plot
+from router_bls.tools.plots import Plot
 
 
 class Terms(NamedTuple):

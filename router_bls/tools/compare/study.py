@@ -26,11 +26,11 @@ from router_bls.tools.compare.differences import (
 )
 from router_bls.tools.compare.judge import Judge
 from router_bls.tools.compare.lineup import Contender
-from router_bls.tools.compare.plots import paired
 from router_bls.tools.compare.report import Report, Terms
 from router_bls.tools.compare.shares import Shares
 from router_bls.tools.compare.unread import Unread, failures_in, in_turn, listing
 from router_bls.tools.compare.verdict import Verdict
+from router_bls.tools.plots import paired
 
 
 class Case(NamedTuple):

@@ -3,20 +3,19 @@
 import math
 from pathlib import Path
 
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from router_bls.protocol.errors import SetupError
+from router_bls.tools.plots import BLUE, GREY, ORANGE, new_figure, save
 from router_bls.tools.tuning.search import Outcome
 
 
 def plot_trials(outcome: Outcome, rate: float, p99_limit_ms: float, path: Path) -> None:
-    figure = Figure((6.4, 4), layout="constrained")
-    axes = figure.subplots()
+    across = "throughput at full load (requests a second)"
+    figure, axes = new_figure(across, f"p99 at {rate:.3g} requests a second (ms)", (6.4, 4))
     worked = [trial for trial in outcome.trials if not trial.error]
-    groups = [("tried", "#999999", "o", None), ("present", "#0072b2", "s", outcome.before.choice)]
+    groups = [("tried", GREY, "o", None), ("present", BLUE, "s", outcome.before.choice)]
     if outcome.after is not outcome.before:
-        groups.append(("chosen", "#d55e00", "D", outcome.after.choice))
+        groups.append(("chosen", ORANGE, "D", outcome.after.choice))
     for label, colour, marker, choice in groups:
         points = [(t.throughput, t.p99_ms) for t in worked if choice in (None, t.choice)]
         axes.plot(*zip(*points, strict=True), marker, color=colour, label=label)
@@ -26,11 +25,5 @@ def plot_trials(outcome: Outcome, rate: float, p99_limit_ms: float, path: Path) 
     if max(latencies) > 10 * min(latencies):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(LogFormatter())
-    axes.set_xlabel("throughput at full load (requests a second)")
-    axes.set_ylabel(f"p99 at {rate:.3g} requests a second (ms)")
-    axes.grid(alpha=0.3)
     axes.legend()
-    try:
-        figure.savefig(path, dpi=120)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
+    save(figure, path)

@@ -70,11 +70,8 @@ class Rig:
         samples: Sequence[Tensors],
         parameters: Mapping[str, str],
     ) -> None:
-        self._control, self._scratch, self._connection = (
-            Control(settings),
-            settings.repository,
-            connection,
-        )
+        self._control, self._scratch = Control(settings), settings.repository
+        self._connection = connection
         self._model, self._parameters = model, parameters
         self._requests = [infer_inputs(sample) for sample in samples]
         self._loaded: dict[str, Knobs | None] = {}

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from tritonclient.grpc.model_config_pb2 import TYPE_STRING
 
 from router_bls.protocol import sample_file
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.tensors import Tensors, bytes_tensor
 from router_bls.triton.repository import Config
-
-_STRING = 13  # Triton's TYPE_STRING
 
 
 def read_samples(files: Sequence[Path], model: str, config: Config) -> list[Tensors]:
@@ -33,7 +32,7 @@ def _read(file: Path, model: str, config: Config) -> Tensors:
             return sample_file.decoded(dict(loaded))
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise SetupError(f"{file} is damaged, or holds objects and not arrays.") from error
-    if len(needed) != 1 or needed[0].data_type != _STRING:
+    if len(needed) != 1 or needed[0].data_type != TYPE_STRING:
         names = ", ".join(each.name for each in needed)
         raise SetupError(f"{model!r} takes {names}, so a sample must be an .npz of those: {file}.")
     rank = len(needed[0].dims) + (config.max_batch_size > 0)

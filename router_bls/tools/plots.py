@@ -1,13 +1,16 @@
-"""Plots for a report, as data URLs."""
+"""The commands' plots, as files and as data URLs for a report."""
 
 import base64
 import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from router_bls.protocol.errors import SetupError
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#999999"
 
@@ -31,6 +34,19 @@ def new_figure(across: str, up: str, size: tuple[float, float] = (4.6, 3.4)) -> 
     axes.set(xlabel=across, ylabel=up)
     axes.grid(alpha=0.3)
     return figure, axes
+
+
+def check_plot_path(path: Path) -> None:
+    """Before the work whose result it is to show."""
+    if path.suffix.lower() not in (".png", ".svg") or not path.parent.is_dir():
+        raise SetupError("--plot must name a .png or .svg file in a folder that exists.")
+
+
+def save(figure: Figure, path: Path) -> None:
+    try:
+        figure.savefig(path, dpi=120)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def embedded(figure: Figure, axes: Axes) -> str:
