@@ -40,7 +40,7 @@ def adopt(name: str, repository: Repository, loaded: Mapping[str, Config] | None
         configs, links = dict(_edited_configs(old, new, views)), dict(relinked(old, new))
 
         router, routes_draft, stand_in = moves.new_path(), moves.new_path(), moves.new_path()
-        for file, data in router_files(name, moved, views).items():
+        for file, data in router_files(moved, views).items():
             Item(data=data).write(router / file)
         Item(data=routes_text(name, moved, views).encode()).write(routes_draft)
         written = digests(router, name) | digests(routes_draft, routes.name)

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from router_bls.routes.adopted import direct_settings
 from router_bls.tools.adopt.model import View
-from router_bls.tools.scaffold.files import Files, python_model
-from router_bls.tools.scaffold.router import SESSION_GRACE_MICROSECONDS
+from router_bls.tools.scaffold.files import Files, model_code
+from router_bls.tools.scaffold.router import sequence_batching
 from router_bls.tools.scaffold.signature import parameters
 from router_bls.triton.repository import ADOPTED, CONFIG, ROUTES_FROM, ROUTES_SUFFIX
 
-_MAX_SESSIONS = 1024
 _REMARKS = {
     "merge": "Concurrent requests share a call, so the model sees no request id.",
     "timeout_ms": "A day. Lower both of these before you put a fallback behind this route.",
@@ -19,11 +18,10 @@ _REMARKS = {
 }
 
 
-def router_files(name: str, moved: str, views: Sequence[View]) -> Files:
+def router_files(moved: str, views: Sequence[View]) -> Files:
     """By their paths in the router's folder."""
     versions = sorted({version for view in views for version in view.versions})
-    code = python_model(name, "", "Router")[f"{name}/1/model.py"]
-    files = {f"{version}/model.py": code for version in versions}
+    files = {f"{version}/model.py": model_code("Router") for version in versions}
     labels: dict[bytes, str] = {}
     for view in views:
         config = _config(moved, view, versions, labels).encode()
@@ -84,10 +82,5 @@ def _scheduling(view: View) -> str:
     policy = "default_queue_policy { allow_timeout_override: true } " if obeys_timeout else ""
     lines = f"dynamic_batching {{ {policy}}}\n" if view.target.signature.batching else ""
     if idle := view.target.idle_microseconds:
-        lines = (
-            "sequence_batching {\n"
-            f"  max_sequence_idle_microseconds: {idle + SESSION_GRACE_MICROSECONDS}\n"
-            f"  oldest {{ max_candidate_sequences: {_MAX_SESSIONS} }}\n"
-            "}\n"
-        )
+        lines = sequence_batching(idle)
     return lines + ("model_transaction_policy { decoupled: true }\n" if view.target.streams else "")

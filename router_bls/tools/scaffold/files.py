@@ -6,14 +6,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.history import replace_file as replace_file
+from router_bls.routes.file.history import replace_file
 
 Files = Mapping[str, bytes]
 
 
-def python_model(name: str, config: str, base: str) -> Files:
+def model_code(base: str) -> bytes:
+    """A `model.py` that only names one of the classes in `router_bls.models`."""
     code = f"from router_bls.models import {base}\n\n\nclass TritonPythonModel({base}):\n    pass\n"
-    return {f"{name}/config.pbtxt": config.encode(), f"{name}/1/model.py": code.encode()}
+    return code.encode()
+
+
+def python_model(name: str, config: str, base: str) -> Files:
+    return {f"{name}/config.pbtxt": config.encode(), f"{name}/1/model.py": model_code(base)}
 
 
 def add(files: Files, folder: Path) -> list[Path]:

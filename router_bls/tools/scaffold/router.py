@@ -47,7 +47,7 @@ def draft_router(
     outputs.append(Tensor(REPORT, "TYPE_STRING", (*lead, 1)))
     if packed:
         outputs.append(Tensor(ANSWERS, "TYPE_UINT8", (*lead, -1)))
-    sessions = _sequence_batching(targets)
+    sessions = _sessions(targets)
     inputs = [replace(tensor, ragged=False) for tensor in shared_inputs(models)]
     if batching and not sessions:
         inputs = [tensor.made_ragged() for tensor in inputs]
@@ -91,7 +91,7 @@ def _outputs(targets: Sequence[Target], *, apart: bool) -> tuple[list[Tensor], M
     return declared, {file: labels for labels, file in label_files.items() if file in named}
 
 
-def _sequence_batching(targets: Sequence[Target]) -> str:
+def _sessions(targets: Sequence[Target]) -> str:
     """The router's own batcher keeps each session on one of its instances."""
     idle = [target.idle_microseconds for target in targets]
     if not any(idle):
@@ -102,9 +102,14 @@ def _sequence_batching(targets: Sequence[Target]) -> str:
             f"{stateful.name!r} keeps sessions and {stateless.name!r} does not, "
             "so they need separate routers."
         )
+    return sequence_batching(max(idle))
+
+
+def sequence_batching(idle_microseconds: int) -> str:
+    """That part of a router's config, for models that keep an idle session for so long."""
     return (
         "sequence_batching {\n"
-        f"  max_sequence_idle_microseconds: {max(idle) + SESSION_GRACE_MICROSECONDS}\n"
+        f"  max_sequence_idle_microseconds: {idle_microseconds + SESSION_GRACE_MICROSECONDS}\n"
         f"  oldest {{ max_candidate_sequences: {_MAX_SESSIONS} }}\n"
         "}\n"
     )
