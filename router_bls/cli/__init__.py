@@ -1,1 +1,1 @@
-"""The `router-bls` command: one file for each subcommand."""
+"""The `router-bls` command: a file for each subcommand, and the options that they share."""

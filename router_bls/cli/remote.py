@@ -1,6 +1,5 @@
 """What a running server has loaded, for checking routes against it."""
 
-from collections import defaultdict
 from contextlib import closing
 
 from tritonclient.utils import InferenceServerException
@@ -15,11 +14,8 @@ from router_bls.triton.repository import Config
 class Remote:
     def __init__(self, address: Address) -> None:
         self._url = address.url
-        self._versions: dict[str, list[str]] = defaultdict(list)
         with closing(Connection(address)) as connection, explained(address.url):
-            # The statistics list what is loaded too, and need no administrator's token.
-            for entry in connection.ask("get_inference_statistics").model_stats:
-                self._versions[entry.name].append(entry.version)
+            self._versions = connection.loaded_versions()
             self.configs: dict[str, Config] = {}
             for name in list(self._versions):
                 try:

@@ -26,6 +26,7 @@ from router_bls.cli.routes_file import (
 from router_bls.client.scrape import Replicas
 from router_bls.protocol.errors import SetupError, quoted
 from router_bls.protocol.parameters import split_names
+from router_bls.routes.agreement.tally import USUAL_AGREEMENT
 from router_bls.routes.file.live import read_routes
 from router_bls.routes.file.load import revision_of
 from router_bls.tools.rollout.judge import Judge
@@ -51,7 +52,7 @@ def rollout(
     ] = 100,
     max_errors: Share = 0.01,
     max_latency: Annotated[float, typer.Option(min=0, metavar="TIMES")] = 1.5,
-    min_agreement: Share = 0.9,
+    min_agreement: Share = USUAL_AGREEMENT,
     agree: AgreeOption = None,
     check: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="Each step must pass this too.")

@@ -8,10 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from router_bls.cli.common import (
-    print_json,
-    repository_at,
-)
+from router_bls.cli.common import print_json, repository_at
 from router_bls.cli.remote import Remote
 from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError
@@ -49,10 +46,8 @@ class RoutesFile:
         *,
         as_json: bool,
     ) -> None:
-        if file and file.name.endswith(ROUTES_SUFFIX):  # its name and place say whose it is
-            named = file.name.removesuffix(ROUTES_SUFFIX)
-            if ((folder or file.parent) / named).is_dir():
-                folder, router = folder or file.parent, router or named
+        if file and (named := owner_of(file, folder)) is not None:
+            folder, router = folder or file.parent, router or named
         self.repository = repository = repository_at(folder)
         self.router = router = router or _only_router(repository)
         self.path = repository.routes_file(router, file)
@@ -119,6 +114,12 @@ class RoutesFile:
 
     def _print_json(self, **fields: object) -> None:
         print_json({**fields, "warnings": list(map(vars, self._warnings.values()))})
+
+
+def owner_of(file: Path, folder: Path | None) -> str | None:
+    """The router that a routes file is named after, if it is in `folder` or else beside it."""
+    named = file.name.removesuffix(ROUTES_SUFFIX)
+    return named if named != file.name and ((folder or file.parent) / named).is_dir() else None
 
 
 def _only_router(repository: Repository) -> str:

@@ -14,7 +14,7 @@ from rich.progress import track
 from router_bls.cli.common import has_ocr, own_server, repository_at, stderr
 from router_bls.cli.files import files_in, shown
 from router_bls.cli.remote import Remote
-from router_bls.cli.routes_file import RoutesFile
+from router_bls.cli.routes_file import RoutesFile, owner_of
 from router_bls.client import Client
 from router_bls.client.connection import Address, Connection
 from router_bls.client.failures import Unreachable
@@ -53,8 +53,7 @@ def routes_file_of(
     file: Path | None, folder: Path | None, router: str | None, *, as_json: bool
 ) -> RoutesFile:
     """Where there is an OCR pipeline, its router is the default."""
-    named = file.name.removesuffix(ROUTES_SUFFIX) if file else ""
-    names_router = file and named != file.name and ((folder or file.parent) / named).is_dir()
+    names_router = file and owner_of(file, folder) is not None
     if not (router or names_router) and _OCR_ROUTER in repository_at(folder).configs():
         router = _OCR_ROUTER
     return RoutesFile(file, folder, router, None, as_json=as_json)
@@ -75,9 +74,8 @@ class Samples:
         files = [file for file in by_place.values() if not _is_note(file, stems, paths)]
         is_ocr = routes_file.router == _OCR_ROUTER and has_ocr(routes_file.repository.configs())
         pages = [file for file in files if is_page(file)]
-        are_pages = is_ocr and 2 * sum(file.suffix.lower() == ".npz" for file in pages) <= len(
-            pages
-        )
+        arrays = [file for file in pages if file.suffix.lower() == ".npz"]
+        are_pages = is_ocr and 2 * len(arrays) <= len(pages)
         if not (files := pages if is_ocr else files):
             raise SetupError(f"No samples to read in {', '.join(map(shown, paths))}.")
         root = os.path.commonpath([os.path.abspath(file.parent) for file in files])  # noqa: PTH100

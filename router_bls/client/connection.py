@@ -103,6 +103,13 @@ class Connection:
             *about, headers=self.headers, client_timeout=_ASK_SECONDS
         )
 
+    def loaded_versions(self) -> dict[str, list[str]]:
+        """By model. The statistics list what is loaded too, and need no administrator's token."""
+        versions: dict[str, list[str]] = {}
+        for entry in self.ask("get_inference_statistics").model_stats:
+            versions.setdefault(entry.name, []).append(entry.version)
+        return versions
+
     def close(self) -> None:
         self.triton.close()
 

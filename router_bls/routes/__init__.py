@@ -1,1 +1,1 @@
-"""Routes: who answers which rows. Pure asyncio; nothing here knows of Triton."""
+"""Routes: who answers which rows. Nothing here needs Triton to run."""

@@ -26,7 +26,8 @@ from router_bls.routes.job import Record
 from router_bls.routes.layers import Layer, layers_of
 from router_bls.routes.plan import Plan, Routed
 
-_CURE = "run `router-bls routes sync`, and load the router again"
+SYNC = "run `router-bls routes sync`, and load the router again"
+"""The cure for a router whose config lacks a tensor that its routes need."""
 
 
 def prefixed(prefix: str, output: str) -> str:
@@ -115,7 +116,7 @@ class Outputs:
             nonlocal needs_report
             chosen = {name: tensor for name, tensor in outputs.items() if name in wanted.own}
             if wanted.everything and not chosen:
-                raise RouterError(f"the router's config has none of its outputs: {_CURE}")
+                raise RouterError(f"the router's config has none of its outputs: {SYNC}")
             if needs_report and record.streaming:
                 calls = [*(record.calls or ()), record.streaming]
                 report = Routing(
@@ -250,5 +251,5 @@ def _undeclared(layer: Layer) -> RouterError:
         )
     return RouterError(
         f"the router's config has no output for the answer that route {layer.route!r} got from "
-        f"{models}: {_CURE}"
+        f"{models}: {SYNC}"
     )

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from router_bls.protocol.errors import quoted
 from router_bls.routes.agreement.comparison import NORM, Comparison
 
+USUAL_AGREEMENT = 0.9
+"""The share that passes, where nobody has chosen one. It is a rollout's default."""
 _FEWEST_ROWS = 8
 _HOLDS = {"top_class": "scores for classes", "cosine": "an embedding", "text": "free text"}
 

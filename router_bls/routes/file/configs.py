@@ -24,8 +24,6 @@ from router_bls.triton.signature import Signature, Tensor
 
 Named = Mapping[str, Tensor]
 
-SYNC = "run `router-bls routes sync`, and load the router again"
-
 
 class Configs:
     def __init__(self, router: str, configs: Mapping[str, Config]) -> None:

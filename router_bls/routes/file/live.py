@@ -9,7 +9,7 @@ from router_bls.routes.file.document import RoutesError
 from router_bls.routes.table import Table
 
 POLL_SECONDS = 0.25
-_SETTLED_POLLS = 3  # a file that is still being written keeps changing
+SETTLED_POLLS = 3  # a file that is still being written keeps changing
 
 
 def read_routes(path: Path) -> bytes:
@@ -28,7 +28,7 @@ class LiveRoutes:
         self._load = load
         self._good = read_routes(path)
         self._seen: bytes | str = self._good
-        self._polls = _SETTLED_POLLS
+        self._polls = SETTLED_POLLS
         self.problem: str | None = None
         """Why the file on disk is not the one in use."""
         try:
@@ -44,7 +44,7 @@ class LiveRoutes:
             found = str(error)
         self._polls = self._polls + 1 if found == self._seen else 1
         self._seen = found
-        if self._polls != _SETTLED_POLLS:
+        if self._polls != SETTLED_POLLS:
             return False
         self.problem = found if isinstance(found, str) else self._adopt(found)
         return True

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from router_bls.protocol.errors import listed, quoted, unknown
 from router_bls.routes.file.arms import Finding
-from router_bls.routes.file.configs import SYNC, Configs, answering, divides_rows, models_in
+from router_bls.routes.file.configs import Configs, answering, divides_rows, models_in
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.kinds.switch import Switch
+from router_bls.routes.outputs import SYNC
 from router_bls.triton.signature import Tensor
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from router_bls.protocol.errors import unknown
 from router_bls.protocol.report import REPORT
 from router_bls.routes.file.arms import Finding
-from router_bls.routes.file.configs import SYNC, Configs
+from router_bls.routes.file.configs import Configs
 from router_bls.routes.kinds.model import Model
+from router_bls.routes.outputs import SYNC
 
 
 def check_target(target: Model, configs: Configs, *, is_picker: bool) -> Iterator[Finding]:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from router_bls.protocol.errors import listed, quoted
 from router_bls.protocol.packing import ANSWERS
 from router_bls.routes.file.arms import Finding, check_arms
-from router_bls.routes.file.configs import SYNC, Configs, answering, written
+from router_bls.routes.file.configs import Configs, answering, written
 from router_bls.routes.file.prefixes import unserved
 from router_bls.routes.file.switches import check_switch
 from router_bls.routes.file.targets import check_target
 from router_bls.routes.kinds.cascade import Cascade
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.kinds.switch import Switch
+from router_bls.routes.outputs import SYNC
 from router_bls.routes.table import Table
 
 

@@ -10,9 +10,7 @@ from router_bls.protocol.errors import SetupError, quoted, unknown
 from router_bls.protocol.tensors import Array
 from router_bls.routes.agreement.answers import compare_answers
 from router_bls.routes.agreement.comparison import Chosen
-from router_bls.routes.agreement.tally import Tally
-
-_ENOUGH = 0.9  # as for a rollout
+from router_bls.routes.agreement.tally import USUAL_AGREEMENT, Tally
 
 
 class Judge:
@@ -39,7 +37,7 @@ class Judge:
         rows = self.tally.rows
         return sorted({key.output for key in rows if key.is_judged and rows[key]["missing"]})
 
-    def figures(self, enough: float = _ENOUGH) -> dict[str, Any]:
+    def figures(self, enough: float = USUAL_AGREEMENT) -> dict[str, Any]:
         return {"measure": self.tally.in_use(), "advice": list(self.tally.advice(enough).values())}
 
     def _check(self, *sides: Answers) -> None:

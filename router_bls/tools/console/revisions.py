@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.document import RoutesError
 from router_bls.routes.file.history import History
-from router_bls.routes.file.live import LiveRoutes
+from router_bls.routes.file.live import SETTLED_POLLS, LiveRoutes
 from router_bls.routes.file.load import load
 from router_bls.routes.file.router import live_routes
 from router_bls.routes.table import Table
@@ -37,7 +36,7 @@ class Revisions:
         except SetupError as error:
             self.problem = str(error)
             return
-        for _ in range(3):  # a file is taken once it has been seen the same three times
+        for _ in range(SETTLED_POLLS):  # so that a change is taken at this look
             self._live.poll()
         self.on_disk = self._keep(self._live.table)
         self.problem = self._live.problem and f"{self._path}: {self._live.problem}"
@@ -45,7 +44,7 @@ class Revisions:
     def find(self, revision: str) -> Revision | None:
         """One that the console never saw on disk may be in the file's history."""
         if revision not in self._known:
-            with suppress(SetupError, RoutesError, OSError):
+            with suppress(SetupError, OSError):
                 for entry in History(self._path).entries():
                     if entry.revision == revision:
                         return self._keep(load(entry.data))

@@ -1,6 +1,5 @@
 """What the server at the gRPC address has loaded."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -15,11 +14,8 @@ class Loaded:
     def __init__(self, address: Address) -> None:
         """On a new connection, which finds a server that is back at once."""
         self._url = address.url
-        self._versions: dict[str, set[str]] = defaultdict(set)
         with closing(Connection(address)) as connection, explained(address.url):
-            # The statistics list what is loaded too, and need no administrator's token.
-            for entry in connection.ask("get_inference_statistics").model_stats:
-                self._versions[entry.name].add(entry.version)
+            self._versions = connection.loaded_versions()
 
     def lacks(self, router: str, table: Table | None) -> Iterator[str]:
         if router not in self._versions:

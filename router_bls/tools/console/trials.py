@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from router_bls.client.scrape import Metrics
+from router_bls.routes.agreement.tally import USUAL_AGREEMENT
 from router_bls.tools.console.forks import Fork
 from router_bls.tools.console.intervals import of_difference, of_mean_ms, of_share
 from router_bls.tools.rollout.evidence import Arm, compared_at
 
 _POINTS = 450  # 15 minutes of traffic
 _MOST_ENDED = 12
-_ENOUGH_AGREEMENT = 0.9  # a measure is worth a hint if it puts the share on the other side of this
 
 
 class Trials:
@@ -120,5 +120,5 @@ def _agreement(fork: Fork, arm: str, counts: Metrics) -> dict[str, Any]:
         "against": source.against,
         "compared": round(requests.total),
         "measure": tally.in_use(),
-        "advice": list(tally.advice(_ENOUGH_AGREEMENT).values()),
+        "advice": list(tally.advice(USUAL_AGREEMENT).values()),
     }
