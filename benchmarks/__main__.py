@@ -9,6 +9,8 @@ from router_bls.protocol.errors import RouterError, SetupError
 
 _MODULES = {
     "ocr": "ocr",
+    "start": "start",
+    "host": "host",
     "documents": "documents",
     "words": "words",
     "padding": "padding",

@@ -40,7 +40,7 @@ def ours(client: Client, server_pid: int, models: str | None) -> Contender:
 
 @contextmanager
 def peer(name: str) -> Iterator[Contender]:
-    command = [_peers_python(), "-m", "benchmarks.peer", name]
+    command = [peers_python(), "-m", "benchmarks.peer", name]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=_ROOT, stdin=pipe, stdout=pipe, text=True) as worker:
 
@@ -56,7 +56,7 @@ def peer(name: str) -> Iterator[Contender]:
         yield Contender(name, worker.pid, run)
 
 
-def _peers_python() -> str:
+def peers_python() -> str:
     lock, stamp = _ROOT / "requirements" / "peers.txt", _PEERS / "installed.txt"
     python = str(_PEERS / "bin" / "python")
     if not stamp.exists() or stamp.read_bytes() != lock.read_bytes():

@@ -18,9 +18,11 @@ from router_bls.triton.repository import Repository
 
 
 @contextmanager
-def ocr_server(weights: Path | None, routes: Path | None = None) -> Iterator[tuple[Server, Client]]:
+def ocr_server(
+    weights: Path | None, routes: Path | None = None, repository: Repository | None = None
+) -> Iterator[tuple[Server, Client]]:
     """As `serve` runs it."""
-    repository = Repository.bundled()
+    repository = repository or Repository.bundled()
     folder = ready_weights(repository, weights)
     settings = Settings(repository, Ports.free(), folder, routes, cache_mb=CACHE_MB)
     with running(settings) as server, Client(settings.address(settings.ports.grpc)) as client:

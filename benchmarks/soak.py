@@ -25,7 +25,7 @@ from router_bls.triton.repository import Repository
 
 _CLIENTS, _HANG_SECONDS = 4, 120
 _SWITCH_SECONDS, _KILL_SECONDS = 5, 50
-_VICTIMS = ("ocr_router", "ocr_fast", "ocr_detect", "ocr", "ocr_decode", "ocr_zh", "ocr_order")
+_VICTIMS = ("ocr_router", "ocr_fast", "ocr_detect", "ocr", "ocr_script", "ocr_zh", "ocr_fuse")
 _ROUTES = "  mixed: {{split: {{ocr_en: {}, auto: {}}}}}\n  steady: {{fallback: [ocr_zh, auto]}}\n"
 _CHOICES = (None, None, "ocr_en", "ocr_en,ocr_zh", "mixed", "steady")
 _FINE = ("right answer", "bad file refused", "unavailable, with its cause")

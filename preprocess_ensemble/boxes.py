@@ -33,13 +33,14 @@ def boxes_from_map(text_map: Array, pixels: Array, thresholds: Thresholds) -> Ar
         centre, (width, height), angle = rectangle = cv2.minAreaRect(contour)
         if min(width, height) < _THINNEST:
             continue
-        if pieces := _straightened(text_map, pixels, contour, thresholds):
+        is_long = max(width, height) ** 2 >= _LONG * cv2.contourArea(contour)
+        if is_long and (pieces := _straightened(text_map, pixels, contour, thresholds)):
             boxes += pieces
         elif _mean_inside(text_map, cv2.boxPoints(rectangle)) >= thresholds.box:
             # The detector marks a shrunken core of each line; grow it back by the same rule.
             margin = thresholds.unclip_ratio * width * height / (width + height)
             boxes.append(cv2.boxPoints((centre, (width + margin, height + margin), angle)))
-    return np.array([clockwise(box) for box in boxes], np.float32).reshape(-1, 4, 2) + 0.5
+    return clockwise(np.reshape(boxes, (-1, 4, 2))) + 0.5
 
 
 def sides(boxes: Array) -> tuple[Array, Array]:
@@ -58,12 +59,12 @@ def thickness(boxes: Array) -> Array:
 def _straightened(
     text_map: Array, pixels: Array, contour: Array, thresholds: Thresholds
 ) -> list[Array]:
-    """None, unless the contour is of one long line that bends."""
+    """None, unless the contour is of one line that bends."""
     corners = cv2.boxPoints(cv2.minAreaRect(contour))
     along, across = sorted(corners[[1, 3]] - corners[0], key=np.linalg.norm, reverse=True)
     length, breadth = float(np.linalg.norm(along)), float(np.linalg.norm(across))
     core = cv2.contourArea(contour) / length
-    if core < _THINNEST or length < _LONG * core or breadth < (1 + _BENT) * core + 1:
+    if core < _THINNEST or breadth < (1 + _BENT) * core + 1:
         return []
     points = _points_in(contour)
     if text_map[points[:, 1], points[:, 0]].mean() < thresholds.box:
@@ -112,8 +113,9 @@ def _mean_inside(text_map: Array, corners: Array) -> float:
     return float(cv2.mean(window, inside)[0])
 
 
-def clockwise(corners: Array) -> Array:
-    """Start clockwise corners at the edge that points most nearly to the right."""
-    edges = np.roll(corners, -1, axis=0) - corners
-    first = np.argmax(edges[:, 0] / np.linalg.norm(edges, axis=1))
-    return np.roll(corners, -first, axis=0)
+def clockwise(boxes: Array) -> Array:
+    """Start each box's clockwise corners at the edge that points most nearly to the right."""
+    edges = np.roll(boxes, -1, axis=1) - boxes
+    firsts = np.argmax(edges[..., 0] / np.linalg.norm(edges, axis=2), axis=1)
+    order = (firsts[:, np.newaxis] + np.arange(4)) % 4
+    return np.take_along_axis(boxes, order[..., np.newaxis], axis=1).astype(np.float32)

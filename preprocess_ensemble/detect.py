@@ -30,17 +30,15 @@ _PATCH, _FEWEST_PATCHES = 16, 20
 _BEND, _STRIPED = 24, 100  # grey levels down the page, and a share of a patch out of 255
 
 
-def is_large(page: Array) -> bool:
-    """Whether it takes several times as long as an ordinary page."""
-    height, width = page.shape[:2]
-    return bool(
-        height * width > _MAX_AREA / 2 or height * width * _scales(page)[0] ** 2 > 3 * _AREA
-    )
+def is_large(*size: int) -> bool:
+    """Whether a page with these two sides takes several times as long as an ordinary one."""
+    area = math.prod(size)
+    return area > _MAX_AREA / 2 or area * _scales(*size)[0] ** 2 > 3 * _AREA
 
 
 def find_lines(page: Array, text_map: TextMap, thresholds: Thresholds) -> Array:
     """Boxes in the page's pixels, each clockwise from its top left corner."""
-    detector, (scale, largest) = _Detector(text_map, thresholds), _scales(page)
+    detector, (scale, largest) = _Detector(text_map, thresholds), _scales(*page.shape[:2])
     pixels = resized(page, scale)
     boxes = detector.lines(pixels, page)
     height = _small_print(pixels, boxes * scale) / scale
@@ -79,9 +77,8 @@ def _on(page: Array, boxes: Array, pixels: Array) -> Array:
     return np.asarray((boxes * size / pixels.shape[1::-1]).clip(0, size), np.float32)
 
 
-def _scales(page: Array) -> tuple[float, float]:
+def _scales(height: int, width: int) -> tuple[float, float]:
     """For the first look, and the most for any."""
-    height, width = page.shape[:2]
     largest = min(_MAX_ZOOM, math.sqrt(_MAX_AREA / (height * width)))
     scale = max(math.sqrt(_AREA / (height * width)), _SHORT_SIDE / min(height, width))
     return min(scale, max(1, _THIN / min(height, width)), largest), largest

@@ -4,13 +4,14 @@ A gutter is often no wider than a space in justified text. It is told by lining 
 """
 
 from functools import cache
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from preprocess_ensemble.arrays import Array
 from preprocess_ensemble.boxes import clockwise, sides
-from preprocess_ensemble.ink import gaps_along
+from preprocess_ensemble.ink import gaps_along, grey_of
 
 # In line heights.
 _NARROWEST, _SHORTEST_SIDE, _NEARBY, _BESIDE, _MARGIN = 0.5, 4, 8, 1.5, 0.3
@@ -38,7 +39,7 @@ def split_at_gutters(pixels: Array, boxes: Array) -> Array:
     is_tall = np.less(*sides(boxes))
     boxes = np.where(is_tall[:, np.newaxis, np.newaxis], np.roll(boxes, -1, axis=1), boxes)
     lengths, heights = sides(boxes)
-    page = _Lines(pixels, boxes)
+    page = _Lines(grey_of(pixels), boxes)
     parts = []
     for index, box in enumerate(boxes):
         length, height = lengths[index], heights[index]
@@ -49,8 +50,8 @@ def split_at_gutters(pixels: Array, boxes: Array) -> Array:
                 margin = min(_MARGIN * height, (stop - start) / 3)
                 edges += [start + margin, stop - margin]
         shares = np.reshape([*edges, length], (-1, 2)) / max(length, 1e-6)
-        parts += [clockwise(_part(box, *pair)) for pair in shares]
-    return np.array(parts, np.float32).reshape(-1, 4, 2)
+        parts += [_part(box, *pair) for pair in shares]
+    return clockwise(np.reshape(parts, (-1, 4, 2)))
 
 
 class _Lines:
@@ -77,7 +78,7 @@ class _Lines:
         wider = [row.wider for row in rows if row.wider]
         left, right = sum(row.is_left for row in rows), sum(row.is_right for row in rows)
         is_long = min(left, right) >= _FEWEST_ROWS
-        return is_long and bool(wider) and bool(np.median(wider) >= _WIDER)
+        return is_long and bool(wider) and bool(median(wider) >= _WIDER)
 
     def _row(self, index: int, before: float, after: float, height: float) -> _Row | None:
         """None if its ink crosses. It reaches that far to each side of the place."""
@@ -91,7 +92,7 @@ class _Lines:
             return None
         spaces = widths[~is_there & (widths > height / 6)]
         space = max(
-            np.median(spaces) if len(spaces) else _SPACE * height, self._pitch(index) * _TYPED
+            median(spaces.tolist()) if len(spaces) else _SPACE * height, self._pitch(index) * _TYPED
         )
         return row._replace(wider=widths[is_there][0] / space)
 

@@ -6,11 +6,15 @@ import numpy as np
 from preprocess_ensemble.arrays import Array
 
 
+def grey_of(pixels: Array) -> Array:
+    """Of BGR or grey pixels. Cutting many boxes out of a page is quicker once it is grey."""
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+
+
 def ink_of(pixels: Array) -> Array:
-    """Ones where BGR pixels differ from their paper, be it light or dark."""
-    grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    _, ink = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
-    return 1 - ink if ink.mean() + ink[[0, -1]].mean() > 1 else ink
+    """Ones where pixels differ from their paper, be it light or dark."""
+    _, ink = cv2.threshold(grey_of(pixels), 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
+    return 1 - ink if cv2.mean(ink)[0] + cv2.mean(ink[[0, -1]])[0] > 1 else ink
 
 
 def cut_out(pixels: Array, box: Array, size: tuple[int, int]) -> Array:

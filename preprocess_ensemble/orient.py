@@ -7,9 +7,10 @@ import numpy as np
 from preprocess_ensemble.arrays import Array
 from preprocess_ensemble.boxes import sides
 from preprocess_ensemble.crop import crop_lines
+from preprocess_ensemble.ink import grey_of
 
 UprightOdds = Callable[[Sequence[Array]], Array]
-"""From line crops to the log odds that each is the right way up."""
+"""From grey line crops to the log odds that each is the right way up."""
 
 _LONG = 2  # times as long as it is thick, for a box to show a direction
 _TELLING, _SEEN = 1.5, 5  # likewise: to tell which way up it is, and the most that is looked at
@@ -35,7 +36,7 @@ def oriented(page: Array, boxes: Array, odds_of: UprightOdds, *, is_upright: boo
     is_close = (runs_down or is_flipped) and abs(vote) < 2 * _CERTAIN
     lines = []
     for box, upright, crosswise in zip(boxes, odds, is_crosswise, strict=True):
-        ways = [box, np.roll(box, 2, axis=0)]
+        ways = [box, box[[2, 3, 0, 1]]]
         if upright < 0 if crosswise else is_flipped:
             ways.reverse()
         if crosswise:
@@ -54,5 +55,5 @@ def _odds(page: Array, boxes: Array, odds_of: UprightOdds) -> Array:
     inwards = (boxes[tells, 1] - boxes[tells, 0]) * spare[:, np.newaxis]
     middles = boxes[tells] + inwards[:, np.newaxis] * [[1], [-1], [-1], [1]]
     odds = np.zeros(len(boxes))
-    odds[tells] = odds_of(crop_lines(page, middles))
+    odds[tells] = odds_of(crop_lines(grey_of(page), middles))
     return odds

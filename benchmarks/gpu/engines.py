@@ -14,7 +14,7 @@ from benchmarks.gpu.agreement import Line, Pages, Texts, check_places
 from benchmarks.measure import print_table, spread
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
-from router_bls.ocr.engines.network import Network
+from router_bls.ocr.engines.network import Network, Recipe
 from router_bls.ocr.networks.detector import Detector
 from router_bls.ocr.networks.recogniser import Recogniser
 from router_bls.protocol.errors import SetupError
@@ -27,9 +27,7 @@ _LAST_START = 180  # seconds after which no further round begins
 
 
 class _Engine(Protocol):
-    def __call__(
-        self, graph: bytes, specimens: Sequence[Array], *, small_inputs: bool
-    ) -> Network: ...
+    def __call__(self, recipe: Recipe, *, small_inputs: bool) -> Network: ...
 
 
 @dataclass
@@ -59,8 +57,8 @@ class _Reader:
             manifest = shipped.model_copy(update={"precision": precision})
             return Weights(folder, manifest.weights), manifest
 
-        def timed(graph: bytes, specimens: Sequence[Array] = (), *, small: bool) -> Network:
-            network = engine(graph, specimens, small_inputs=small)
+        def timed(recipe: Recipe, *, small: bool) -> Network:
+            network = engine(recipe, small_inputs=small)
             self._networks.append(_Timed(network, network.batches))
             return self._networks[-1]
 

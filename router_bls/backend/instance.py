@@ -3,7 +3,9 @@
 import json
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import triton_python_backend_utils as pb_utils
@@ -12,7 +14,9 @@ from router_bls.protocol.errors import SetupError
 from router_bls.triton import fallbacks
 from router_bls.triton.command_line import server_option
 from router_bls.triton.release import Release
-from router_bls.triton.repository import Repository
+
+if TYPE_CHECKING:
+    from router_bls.triton.repository import Repository
 
 _DEFAULT_POOL = 32
 _KEPT_FOR_RESPONSES = 4
@@ -28,9 +32,15 @@ class Instance:
         self.config = json.loads(args["model_config"])
         self.folder = Path(args["model_repository"]).absolute()
         self.version_folder = self.folder / args["model_version"]
-        self.repository = Repository(self.folder.parent, server_option("--model-config-name"))
         on_gpu = args["model_instance_kind"] == "GPU"
         self.gpu = int(args["model_instance_device_id"]) if on_gpu else None
+
+    @cached_property
+    def repository(self) -> "Repository":
+        """Imported late, since it brings gRPC with it and few models need it."""
+        from router_bls.triton.repository import Repository
+
+        return Repository(self.folder.parent, server_option("--model-config-name"))
 
     def setting(self, name: str) -> str:
         """One of the `parameters` in the model's config; empty if it is not there."""

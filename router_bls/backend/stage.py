@@ -15,8 +15,6 @@ from router_bls.backend.torch_device import torch_device
 from router_bls.protocol.errors import Late
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors
-from router_bls.weights.folder import weights_folder
-from router_bls.weights.manifest import Manifest
 
 Work = TypeVar("Work")
 
@@ -39,6 +37,9 @@ class Loaded(ABC):
 
     def weights(self) -> Path:
         """The folder of the weights that this version's `weights.yaml` names."""
+        from router_bls.weights.folder import weights_folder
+        from router_bls.weights.manifest import Manifest
+
         return Manifest.read(self.instance.version_folder).located(weights_folder()).require().path
 
     def torch_device(self) -> str:

@@ -12,7 +12,7 @@ from router_bls.client import Result
 from router_bls.ocr.hocr import hocr
 from router_bls.ocr.shortfalls import can_be_bettered
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.history import replace_file
+from router_bls.saving import replace_file
 
 
 class Format(str, Enum):

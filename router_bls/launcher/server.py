@@ -20,6 +20,7 @@ import numpy as np
 from router_bls.launcher.devices import gpu_is_present
 from router_bls.launcher.leftovers import workspace
 from router_bls.launcher.log import Log
+from router_bls.launcher.regions import least_for
 from router_bls.launcher.settings import Settings
 from router_bls.launcher.stack import stack_limits
 from router_bls.launcher.tether import tether, tie
@@ -65,7 +66,7 @@ def launched(settings: Settings) -> Iterator[Server]:
     """A server that is starting. However the block ends, its processes and shared memory go."""
     with workspace() as (prefix, scratch), tether() as tether_end:
         # Here, since the workspace has just cleared what killed servers left.
-        needed = shared_memory.least_for(settings.repository, settings.left_out())
+        needed = least_for(settings.repository, settings.left_out())
         shared_memory.require(needed, shared_memory.space().free, "This model repository")
         triton, fallbacks_file = find_triton(scratch), scratch / "fallbacks"
         triton.release.check_numpy(np.__version__)

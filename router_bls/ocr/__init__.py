@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from router_bls.ocr.models.front import Front
     from router_bls.ocr.models.fuse import Fuse
     from router_bls.ocr.models.order import Order
+    from router_bls.ocr.models.postprocess import Postprocess
+    from router_bls.ocr.models.preprocess import Preprocess
     from router_bls.ocr.models.recognise import Recognise
     from router_bls.ocr.models.script import Script
     from router_bls.ocr.models.stamp import Stamp
@@ -26,6 +28,8 @@ __all__ = [
     "Front",
     "Fuse",
     "Order",
+    "Postprocess",
+    "Preprocess",
     "Recognise",
     "Script",
     "Stamp",

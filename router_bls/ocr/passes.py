@@ -21,7 +21,7 @@ from router_bls.protocol.errors import RouterError
 from router_bls.protocol.packing import unpack
 from router_bls.protocol.report import Call, Routing
 from router_bls.protocol.request import Request
-from router_bls.protocol.tensors import Array, bytes_tensor
+from router_bls.protocol.tensors import Array, bytes_column, bytes_tensor
 from router_bls.routes.plan import Plan
 
 _BYTES_A_PIXEL = 3
@@ -79,7 +79,7 @@ class Passes:
         if not len(lines):
             return 0, no_calls
         inputs = {
-            "CROP": bytes_tensor(*(line[::-1, ::-1].tobytes() for line in lines)).reshape(-1, 1),
+            "CROP": bytes_column(line[::-1, ::-1].tobytes() for line in lines),
             "WIDTH": np.full((len(lines), 1), lines.shape[2], np.int32),
         }
         request, started = replace(self.request, tensors=inputs), time.monotonic()

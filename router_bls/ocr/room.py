@@ -2,7 +2,7 @@
 
 from router_bls.triton import shared_memory
 
-# Three stages each hold a page's pixels. A 12-megapixel photograph takes half of this.
+# Each model that a large file, or a dense page's lines, pass through keeps room for them.
 _LEAST_BYTES = 256_000_000
 
 

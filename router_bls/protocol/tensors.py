@@ -1,6 +1,6 @@
 """The array types that every layer passes around."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -18,6 +18,11 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 def bytes_tensor(*elements: bytes) -> Array:
     """A BYTES tensor. numpy's own bytes type would drop trailing zeros."""
     return np.array(elements, dtype=object)
+
+
+def bytes_column(rows: Iterable[bytes]) -> Array:
+    """A BYTES tensor with one element in each row."""
+    return bytes_tensor(*rows).reshape(-1, 1)
 
 
 def blank(shape: Sequence[int], kind: np.dtype[Any]) -> Array:

@@ -1,7 +1,7 @@
 """`weights.yaml`: how a version folder names its weights, since versions share one config."""
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import yaml
 from pydantic import (
@@ -14,9 +14,11 @@ from pydantic import (
 )
 
 from router_bls.protocol.errors import SetupError, quoted
-from router_bls.triton.repository import Repository
 from router_bls.weights.folder import Snapshot, Weights
 from router_bls.weights.pins import PINS
+
+if TYPE_CHECKING:
+    from router_bls.triton.repository import Repository
 
 MANIFEST = "weights.yaml"
 
@@ -79,18 +81,18 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
         return Weights(folder, self.weights)
 
 
-def needed_by(repository: Repository, folder: Path) -> list[Weights | Snapshot]:
+def needed_by(repository: "Repository", folder: Path) -> list[Weights | Snapshot]:
     """The weights that a repository's models cannot load without, as they would lie in `folder`."""
     manifests = (each for each in _manifests(repository) if not each.tesseract)
     return list(dict.fromkeys(manifest.located(folder) for manifest in manifests))
 
 
-def optional_for(repository: Repository, folder: Path) -> list[Weights]:
+def optional_for(repository: "Repository", folder: Path) -> list[Weights]:
     """The hub's weights for which Tesseract can stand in."""
     names = (each.weights for each in _manifests(repository) if each.tesseract)
     return [Weights(folder, name) for name in dict.fromkeys(names) if name in PINS]
 
 
-def _manifests(repository: Repository) -> list[Manifest]:
+def _manifests(repository: "Repository") -> list[Manifest]:
     versions = (path for path in repository.version_folders() if (path / MANIFEST).exists())
     return [Manifest.read(path) for path in versions]

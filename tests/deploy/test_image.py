@@ -139,7 +139,7 @@ def test_the_default_command_on_a_read_only_root(engine, full, tmp_path):
         assert container.exec("id", "-u").stdout == "10001\n"
         assert container.stop() == 0
         log = container.log()
-    assert "On the CPU: ocr, ocr_crop, ocr_decode, ocr_detect, ocr_en," in log
+    assert "On the CPU: ocr, ocr_detect, ocr_en," in log
     assert all("older than release 25.07" in line for line in log.splitlines() if "WARNING" in line)
     assert "Answering the requests in progress" in log
 

@@ -31,4 +31,4 @@ def test_a_folder_that_cannot_be_written_is_done_without(folder):
 def test_old_files_make_room(folder):
     for number in range(40):
         cached([bytes(number)], lambda: b"graph")
-    assert len(list(folder.iterdir())) == 16
+    assert len(list(folder.iterdir())) == 32

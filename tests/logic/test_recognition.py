@@ -15,6 +15,7 @@ from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.ocr.engines.choose import compile_graph
 from router_bls.ocr.engines.graph import Graph
+from router_bls.ocr.engines.network import Recipe
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
 from router_bls.ocr.networks import alphabet, bidi, specimens
 from router_bls.ocr.networks.detector import Detector
@@ -155,7 +156,11 @@ def test_a_gpu_instance_without_torch_warns_and_uses_the_cpu(monkeypatch):
     warnings = []
     graph = Weights(WEIGHTS, V4).graph.read_bytes()
     network = compile_graph(
-        graph, gpu=0, small_inputs=True, warn=pytest.fail, warn_of_fallback=warnings.append
+        Recipe.of(graph),
+        gpu=0,
+        small_inputs=True,
+        warn=pytest.fail,
+        warn_of_fallback=warnings.append,
     )
     assert isinstance(network, OpenVinoNetwork)
     assert "torch is not installed; see the `gpu` extra" in warnings[0]

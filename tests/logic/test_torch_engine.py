@@ -14,6 +14,7 @@ import torch
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
 from router_bls.ocr.engines.choose import compile_graph
+from router_bls.ocr.engines.network import Recipe
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork, openvino
 from router_bls.ocr.engines.torch_gpu.fuse import fused
 from router_bls.ocr.engines.torch_gpu.network import BATCH_SIZES, TorchNetwork
@@ -40,9 +41,9 @@ class OpenVinoInFloats:
 
     batches = False
 
-    def __init__(self, graph, specimens=()):
+    def __init__(self, recipe):
         core, floats = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
-        self._model = core.compile_model(core.read_model(graph, b""), "CPU", floats)
+        self._model = core.compile_model(core.read_model(recipe.graph(), b""), "CPU", floats)
 
     def run(self, inputs):
         return [list(self._model([each]).values()) for each in inputs]
@@ -93,8 +94,9 @@ def test_it_reads_in_batches_what_openvino_reads_a_line_at_a_time(page, boxes, n
 
 
 def test_it_reads_in_fp16_through_a_replayed_graph(page, boxes, graphs):
-    def engine(graph, specimens):  # FP16 is slow on a CPU
-        return TORCH(graph, [specimens[0][:, :, :96]], capture=True)
+    def engine(recipe):  # FP16 is slow on a CPU
+        few = [recipe.specimens()[0][:, :, :96]]
+        return TORCH(recipe._replace(specimens=lambda: few), capture=True)
 
     crop = min(crop_lines(page, boxes), key=lambda crop: crop.shape[1])
     [(text, _)] = built(Recogniser, V6, engine, precision="low").read([crop])
@@ -108,17 +110,17 @@ def test_it_reads_in_fp16_through_a_replayed_graph(page, boxes, graphs):
 )
 def test_the_real_networks_never_wait_for_the_device_or_copy_to_it(kind, name):
     seen = []
-    built(kind, name, lambda graph, specimens=(): seen.append(graph))
-    program = Program(fused(Nodes.parse(seen[0])), "meta", half=True, channels_last=True)
+    built(kind, name, seen.append)
+    program = Program(fused(Nodes.parse(seen[0].graph())), "meta", half=True, channels_last=True)
     shape = (1, 64, 96, 3) if kind is Detector else (4, 48, 96, 3)
     pixels = torch.empty(shape, dtype=torch.uint8, device="meta")
     with NoTransfers():
         assert len(program(pixels)[0]) == len(pixels)
 
 
-def toy(body="y = Mul(x, x)"):
+def toy(body="y = Mul(x, x)", specimens=None):
     text = f'<ir_version: 9, opset_import: ["": 14]> g (float[n,w] x) => (float[n,w] y) {{{body}}}'
-    return onnx.parser.parse_model(text).SerializeToString()
+    return Recipe([], onnx.parser.parse_model(text).SerializeToString, specimens)
 
 
 def rows(count, width=3):
@@ -162,7 +164,7 @@ def test_threads_may_share_it(graphs):
 )
 def test_where_fp16_is_wrong_it_says_so_at_load_and_uses_floats(body, answer):
     warnings, large = [], np.full((1, 3), 3000, np.float32)
-    network = TORCH(toy(body), [large], warn=warnings.append)
+    network = TORCH(toy(body, lambda: [large]), warn=warnings.append)
     [warning] = warnings
     assert warning.startswith("running in plain 32-bit floats")
     assert "100% of an output wrong" in warning
@@ -171,7 +173,7 @@ def test_where_fp16_is_wrong_it_says_so_at_load_and_uses_floats(body, answer):
 
 def test_an_overflow_that_the_specimens_did_not_show_is_run_again_in_floats():
     warnings = []
-    network = TORCH(toy(), [rows(1)], warn=warnings.append)
+    network = TORCH(toy(specimens=lambda: [rows(1)]), warn=warnings.append)
     assert_squares(network, [rows(2)])
     assert not warnings
     for _ in range(2):
@@ -190,7 +192,7 @@ def test_a_fast_form_that_sees_no_text_is_caught_without_specimens(kind, name, s
         return [*outputs[:-1], outputs[-1] * 0] if self._channels_last else outputs
 
     seen, warnings = [], []
-    built(kind, name, lambda graph, specimens=(): seen.append(graph))
+    built(kind, name, seen.append)
     monkeypatch.setattr(Program, "__call__", see_nothing)
     TORCH(seen[0], warn=warnings.append).run([np.zeros(shape, np.uint8)])
     assert "of an output wrong" in warnings[0]
@@ -211,8 +213,8 @@ def test_the_bundled_classifiers_give_openvinos_answers_through_a_replayed_graph
     path, shape, graphs
 ):
     strips = np.random.default_rng(1).standard_normal(shape, np.float32)
-    [[expected]] = OpenVinoInFloats(path.read_bytes()).run([strips])
-    [[found]] = TORCH(path.read_bytes(), capture=True).run([strips])
+    [[expected]] = OpenVinoInFloats(recipe := Recipe.of(path.read_bytes())).run([strips])
+    [[found]] = TORCH(recipe, capture=True).run([strips])
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

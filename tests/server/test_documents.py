@@ -97,10 +97,10 @@ def test_vertical_chinese_is_read_down_and_from_the_right(ocr_server):
 
 def test_small_requests_pass_a_huge_page_in_the_detector(ocr_server):
     huge = encode(render(numbered(2), pitch=20_000, column_width=600), "BMP")
-    before = ocr_server.statistics("ocr_decode")[0]
+    before = ocr_server.statistics("ocr_detect")[0]
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(ocr_server.ocr, huge)
-        wait_for(lambda: ocr_server.statistics("ocr_decode")[0] > before)
+        wait_for(lambda: ocr_server.statistics("ocr_detect")[0] > before)
         assert [ocr_server.ocr(page("Quick one"))["text"] for _ in range(4)] == ["Quick one"] * 4
         assert not slow.done()
         assert slow.result()["text"].splitlines() == numbered(2)

@@ -80,10 +80,10 @@ def answers(client, models="en"):
     ids=range(4),
 )
 def test_past_a_limit_the_refusal_names_it(server, client, cause, data):
-    before = server.statistics("ocr_crop")[0]
+    before = server.statistics("ocr_router")[0]
     with pytest.raises(BadInput, match=cause):
         client.ocr(data)
-    assert server.statistics("ocr_crop")[0] == before
+    assert server.statistics("ocr_router")[0] == before
 
 
 def test_the_command_waits_for_a_busy_server(server, tmp_path):
@@ -127,7 +127,7 @@ def test_a_killed_stage_fails_the_health_check_and_comes_back(server, client):
     launcher = psutil.Process(server.process.pid)
     launcher.suspend()
     try:
-        kill(server, "ocr_crop")
+        kill(server, "ocr_detect")
         assert server.grpc.is_server_ready()
         assert run("health", "--url", server.url).returncode == 1
     finally:

@@ -117,12 +117,12 @@ def test_a_corrupt_file_fails_alone(ocr_server, over):
     ],
 )
 def test_a_bad_parameter_is_refused_before_any_work(ocr_server, over, parameters, cause):
-    before = ocr_server.statistics("ocr_decode")
+    before = ocr_server.statistics("ocr_detect")
     with pytest.raises(InferenceServerException) as caught:
         ocr_server.ocr(BILINGUAL, over, **parameters)
     assert caught.value.status() == BAD_REQUEST[over]
     assert cause in caught.value.message()
-    assert (ocr_server.statistics("ocr_decode") == before).all()
+    assert (ocr_server.statistics("ocr_detect") == before).all()
 
 
 def test_fusion_filter_and_candidates(ocr_server):

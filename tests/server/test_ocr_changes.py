@@ -34,9 +34,9 @@ routes:
   stuck: {model: stuck, max_wait_ms: 200000, timeout_ms: 200000}
 """
 LOOSER = """
-from router_bls.ocr.models.detect import Detect
+from router_bls.ocr import Preprocess
 
-class TritonPythonModel(Detect):
+class TritonPythonModel(Preprocess):
     def process(self, inputs, parameters):
         outputs = super().process(inputs, parameters)
         outputs["BOXES"][:, [0, 3], 0] -= 5
@@ -107,10 +107,10 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
             return server.ocr(LINE, models="stuck,ocr_zh", need=1, deadline_ms=4000)
 
     tiny = page("Hi there")
-    before = server.statistics("ocr_crop")[0]
+    before = server.statistics("ocr_detect")[0]
     with ThreadPoolExecutor(80) as pool, toys.making(server, "stuck", "hang"):
         flood = [pool.submit(server.ocr, tiny, models="stuck", cache=False) for _ in range(80)]
-        servers.wait_for(lambda: server.statistics("ocr_crop")[0] >= before + 6)
+        servers.wait_for(lambda: server.statistics("ocr_detect")[0] >= before + 6)
         assert server.ocr(LINE)["text"] == "One line"
         with pytest.raises(InferenceServerException, match=r"\[late\].*stuck"):
             server.ocr(LINE, models="stuck", deadline_ms=300)
@@ -118,22 +118,22 @@ def test_a_flood_for_a_hung_model_holds_up_no_other_route(server):
         assert (partial["text"], partial["routing"]["partial"]) == ("One line", True)
         assert run("health", "--url", server.url, "--models=stuck", "--timeout=1").returncode == 1
         assert not any(reply.done() for reply in flood)
-        assert server.statistics("ocr_crop")[0] <= before + 6 + 2  # the rest wait outside Triton
+        assert server.statistics("ocr_detect")[0] <= before + 6 + 2  # the rest wait outside Triton
     assert all(reply.result()["routing"]["calls"][0]["status"] == "ok" for reply in flood)
 
 
 def test_an_abandoned_file_is_not_read_to_its_end(server):
     file = np.array([document("TIFF", *["Hi there"] * 40)], object)
-    before = server.statistics("ocr_crop")[0]
+    before = server.statistics("ocr_detect")[0]
     inputs, afresh = infer_inputs({"IMAGE": file}), {"cache": False}  # its pages are all alike
     reading = server.grpc.async_infer("ocr", inputs, lambda **_: None, parameters=afresh)
-    servers.wait_for(lambda: server.statistics("ocr_crop")[0] > before + 1)
+    servers.wait_for(lambda: server.statistics("ocr_detect")[0] > before + 1)
     reading.cancel()
     for _ in range(3):  # these queue behind what is left of it
         assert server.ocr(LINE, cache=False)["text"] == "One line"
-    left = server.statistics("ocr_crop")[0]
+    left = server.statistics("ocr_detect")[0]
     assert server.ocr(LINE, cache=False)["text"] == "One line"
-    assert server.statistics("ocr_crop")[0] == left + 1 < before + 20
+    assert server.statistics("ocr_detect")[0] == left + 1 < before + 20
 
 
 def test_a_caller_cannot_set_our_own_parameters(server):
@@ -166,7 +166,7 @@ def test_the_same_page_for_another_model_is_not_prepared_again(server):
 
 def test_an_error_is_never_served_from_the_cache(server):
     data = page("Late at first")
-    with pytest.raises(InferenceServerException, match=r"\[late\].*ocr_decode"):
+    with pytest.raises(InferenceServerException, match=r"\[late\].*ocr_detect"):
         server.ocr(data, model="ocr_page", router_bls_context=Context(due=1).encoded())
     assert server.ocr(data)["text"] == "Late at first"
     for _ in range(2):

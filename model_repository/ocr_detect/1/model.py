@@ -1,5 +1,5 @@
-from router_bls.ocr import Detect
+from router_bls.ocr import Preprocess
 
 
-class TritonPythonModel(Detect):
+class TritonPythonModel(Preprocess):
     pass

@@ -1,5 +1,5 @@
-from router_bls.ocr import Fuse
+from router_bls.ocr import Postprocess
 
 
-class TritonPythonModel(Fuse):
+class TritonPythonModel(Postprocess):
     pass

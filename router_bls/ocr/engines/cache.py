@@ -1,23 +1,29 @@
 """Graphs that took time to make, kept on disk from one start to the next."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 
-from router_bls.routes.file.history import replace_file
+import cv2
+
+from router_bls.saving import replace_file
 from router_bls.weights.folder import cache_folder
 
-_MOST_FILES = 16  # of about 10 MB each
+_MOST_FILES = 32  # of 20 MB at most
 _DIGEST_BYTES = 32
 
 
 def cached(ingredients: Iterable[bytes], make: Callable[[], bytes]) -> bytes:
-    """What `make` gives, which must depend on `ingredients` alone.
+    """What `make` gives, which must depend only on `ingredients`, our code and this machine.
 
     A file is written whole and starts with its own digest, so a crash, a second writer or a bad
     disk costs only the time to make it again. So does a folder that cannot be written.
     """
-    key = hashlib.sha256(b"".join(map(_digest, ingredients))).hexdigest()
+    key = hashlib.sha256(b"".join(map(_digest, [_surroundings(), *ingredients]))).hexdigest()
     with suppress(OSError, RuntimeError):  # the second, for a user with no home
         stored = (cache_folder() / "graphs" / key).read_bytes()
         if stored[:_DIGEST_BYTES] == _digest(graph := stored[_DIGEST_BYTES:]):
@@ -29,6 +35,16 @@ def cached(ingredients: Iterable[bytes], make: Callable[[], bytes]) -> bytes:
         for old in sorted(folder.iterdir(), key=lambda file: -file.stat().st_mtime)[_MOST_FILES:]:
             old.unlink()
     return graph
+
+
+@cache
+def _surroundings() -> bytes:
+    """The code and libraries that make graphs and specimens, and the processor's instructions."""
+    ocr = Path(__file__).parent.parent
+    files = sorted([*ocr.glob("engines/*.py"), *ocr.glob("networks/*.py")])
+    libraries = cv2.__version__, *map(version, ("numpy", "onnx", "pillow"))
+    processor = re.findall(r"(?:flags|Features)\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    return repr((libraries, processor)).encode() + b"".join(map(Path.read_bytes, files))
 
 
 def _digest(data: bytes) -> bytes:

@@ -1,16 +1,14 @@
 """Pick the engine for the device that Triton gave an instance. Only that one is imported."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.util import find_spec
 
 from router_bls.backend.torch_device import torch_device
-from router_bls.ocr.engines.network import Network
-from router_bls.protocol.tensors import Array
+from router_bls.ocr.engines.network import Network, Recipe
 
 
 def compile_graph(
-    graph: bytes,
-    specimens: Sequence[Array] = (),
+    recipe: Recipe,
     *,
     gpu: int | None,
     small_inputs: bool,
@@ -27,10 +25,8 @@ def compile_graph(
         elif (device := torch_device(gpu, warn_of_fallback)) != "cpu":
             from router_bls.ocr.engines.torch_gpu.network import TorchNetwork
 
-            return TorchNetwork(
-                graph, specimens, device=device, small_inputs=small_inputs, warn=warn
-            )
+            return TorchNetwork(recipe, device=device, small_inputs=small_inputs, warn=warn)
 
     from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
 
-    return OpenVinoNetwork(graph, specimens, small_inputs=small_inputs)
+    return OpenVinoNetwork(recipe, small_inputs=small_inputs)

@@ -1,9 +1,24 @@
 """What a model asks of an engine."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from router_bls.protocol.tensors import Array
+
+
+class Recipe(NamedTuple):
+    """How to make an ONNX graph, which an engine that has kept it from an earlier start skips."""
+
+    sources: Sequence[bytes]
+    """All that the two functions depend on, besides our code and its libraries."""
+    graph: Callable[[], bytes]
+    specimens: Callable[[], Sequence[Array]] | None = None
+    """With specimens of its input, the graph runs at low precision: int8, or FP16 on a GPU."""
+
+    @classmethod
+    def of(cls, graph: bytes) -> "Recipe":
+        """A graph that is run as it is."""
+        return cls([graph], lambda: graph)
 
 
 class Network(Protocol):
@@ -19,6 +34,4 @@ class Network(Protocol):
         """Pay now for the kernels that these shapes need."""
 
 
-class Compiler(Protocol):
-    def __call__(self, graph: bytes, specimens: Sequence[Array] = ()) -> Network:
-        """With specimens of its input, the graph runs at low precision: int8, or FP16 on a GPU."""
+Compiler = Callable[[Recipe], Network]

@@ -1,13 +1,13 @@
 """OpenVINO on the CPU: in int8 if asked, or else in bf16 where the processor has it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from router_bls.ocr.engines.cache import cached
-from router_bls.ocr.engines.quantise import quantised
+from router_bls.ocr.engines.network import Recipe
 from router_bls.protocol.tensors import Array
 from router_bls.triton.machine import usable_cores
 
@@ -24,16 +24,14 @@ _KEPT_KERNELS = 400
 class OpenVinoNetwork:
     batches = False
 
-    def __init__(
-        self, graph: bytes, specimens: Sequence[Array] = (), *, small_inputs: bool
-    ) -> None:
+    def __init__(self, recipe: Recipe, *, small_inputs: bool) -> None:
         """Small inputs run side by side, a core each; a large one gets every core."""
         core = openvino.Core()
-        if specimens:
-            graph = _calibrated(core, graph, specimens)
         cores = usable_cores()
         # An int8 graph is calibrated against f32, so its other layers stay in that.
-        bf16 = not specimens and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        bf16 = not recipe.specimens and "BF16" in core.get_property(
+            "CPU", "OPTIMIZATION_CAPABILITIES"
+        )
         streams = min(cores, _MAX_STREAMS) if small_inputs else 1
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
@@ -46,9 +44,8 @@ class OpenVinoNetwork:
         if not small_inputs:  # pages come in endless shapes, and each one's kernels take 6 MB
             settings["CPU_RUNTIME_CACHE_CAPACITY"] = _KEPT_KERNELS
         with ThreadPoolExecutor(1) as apart:  # that setting also changes the calling thread's sums
-            model = core.read_model(graph, b"")
-            compiled = apart.submit(core.compile_model, model, "CPU", settings).result()
-        self._queue = openvino.AsyncInferQueue(compiled, streams)
+            self._compiled = apart.submit(_compiled, core, recipe, settings).result()
+        self._queue = openvino.AsyncInferQueue(self._compiled, streams)
         self._queue.set_callback(_collect)
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
@@ -62,19 +59,27 @@ class OpenVinoNetwork:
     def warm_up(self, inputs: Sequence[Array]) -> None:
         for pixels in inputs:
             self.run([pixels] * len(self._queue))
+        self._compiled.release_memory()  # the buffers of the largest shape, which few pages need
 
 
-def _calibrated(core: Any, graph: bytes, specimens: Sequence[Array]) -> bytes:
-    code = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
-    setting = (
-        openvino.get_version(),
-        core.get_property("CPU", "FULL_DEVICE_NAME"),
-        [each.shape for each in specimens],
-    )
-    return cached(
-        [graph, *(each.tobytes() for each in specimens), *code, repr(setting).encode()],
-        lambda: quantised(graph, lambda probe: _run_once(core, probe, specimens)),
-    )
+def _compiled(core: Any, recipe: Recipe, settings: Mapping[str, object]) -> Any:
+    """Always from the exported form, so that a first start gives the answers of later ones."""
+
+    def exported() -> bytes:
+        model = core.read_model(_graph(core, recipe), b"")
+        return bytes(core.compile_model(model, "CPU", settings).export_model().getvalue())
+
+    key = [*recipe.sources, repr((openvino.get_version(), settings)).encode()]
+    return core.import_model(cached(key, exported), "CPU", settings)
+
+
+def _graph(core: Any, recipe: Recipe) -> bytes:
+    if not (specimens := recipe.specimens):
+        return recipe.graph()
+
+    from router_bls.ocr.engines.quantise import quantised
+
+    return quantised(recipe.graph(), partial(_run_once, core, inputs=specimens()))
 
 
 def _run_once(core: Any, graph: bytes, inputs: Sequence[Array]) -> list[list[Array]]:

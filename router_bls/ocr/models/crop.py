@@ -1,4 +1,4 @@
-"""`ocr_crop`: pixels and boxes to the rows that every recogniser takes."""
+"""The last step of `Preprocess`: pixels and boxes to the rows that every recogniser takes."""
 
 import cv2
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from preprocess_ensemble.crop import crop_lines, sample_of
 from router_bls.backend.threaded import ThreadedStage
 from router_bls.protocol.parameters import Parameters
-from router_bls.protocol.tensors import Tensors, bytes_tensor
+from router_bls.protocol.tensors import Tensors, bytes_column
 
 _MANY_LINES = 500
 
@@ -26,7 +26,7 @@ class Crop(ThreadedStage):
         page = inputs["PIXELS"]
         crops = crop_lines(page, inputs["BOXES"])
         return {
-            "CROP": bytes_tensor(*(crop.tobytes() for crop in crops)).reshape(-1, 1),
+            "CROP": bytes_column(crop.tobytes() for crop in crops),
             "WIDTH": np.array([crop.shape[1] for crop in crops], np.int32).reshape(-1, 1),
             "SAMPLE": sample_of(crops),
             "SIZE": np.array(page.shape[1::-1], np.int32),

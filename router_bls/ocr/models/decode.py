@@ -1,4 +1,4 @@
-"""`ocr_decode`: a file's bytes to one page's pixels."""
+"""The first step of `Preprocess`: a file's bytes to one page's pixels."""
 
 import io
 from functools import partial

@@ -1,4 +1,4 @@
-"""`ocr_detect`: pixels to the boxes of text lines."""
+"""The second step of `Preprocess`: pixels to the boxes of text lines."""
 
 from preprocess_ensemble.detect import is_large
 from router_bls.backend.threaded import ThreadedStage
@@ -18,7 +18,7 @@ class Detect(ThreadedStage):
         warm(self._detector.warm_up)
 
     def is_long(self, inputs: Tensors) -> bool:
-        return is_large(inputs["PIXELS"])
+        return is_large(*inputs["PIXELS"].shape[:2])
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         self.skip_if_late(parameters)

@@ -1,8 +1,7 @@
-"""`ocr_fuse`: every model's answers to one reading a line."""
+"""The first step of `Postprocess`: every model's answers to one reading a line."""
 
 import json
 import math
-from dataclasses import asdict
 from typing import Annotated
 
 import numpy as np
@@ -12,11 +11,12 @@ from postprocess_ensemble.fuse import Reading, fuse
 from postprocess_ensemble.script import BASE_SCRIPTS, script_of
 from router_bls.backend.stage import Stage
 from router_bls.ocr.options import Options
+from router_bls.ocr.records import Entry
 from router_bls.protocol.answers import Answer, Answers
 from router_bls.protocol.errors import RouterError, Unavailable
 from router_bls.protocol.packing import pack, unpack
 from router_bls.protocol.parameters import Parameters
-from router_bls.protocol.tensors import Tensors, bytes_tensor
+from router_bls.protocol.tensors import Array, Tensors, bytes_tensor
 
 Row = list[tuple[Answer, int]]
 """The answers about one line, each with the line's index in it."""
@@ -36,17 +36,20 @@ class Fuse(Stage):
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         """`LINES` has an entry for every row. One that was not read has no `text`."""
-        options = Options.read(parameters)
-        lines, sureness = [], []
-        for row, answers in unpack(inputs["ANSWERS"]).by_row().items():
-            line, confidence = _line(answers, options)
-            known = {key: value for key, value in line.items() if value is not None}
-            lines.append({"row": row, **known})
-            sureness.append(confidence)
-        return {
-            "LINES": bytes_tensor(json.dumps(lines).encode()),
-            "SURENESS": np.array(sureness, np.float32),
-        }
+        entries, sureness = fused(inputs["ANSWERS"], parameters)
+        lines = [{"row": row, **entry} for row, entry in entries.items()]
+        return {"LINES": bytes_tensor(json.dumps(lines).encode()), "SURENESS": sureness}
+
+
+def fused(packed: Array, parameters: Parameters) -> tuple[dict[int, Entry], Array]:
+    """Each row's entry, and the highest confidence in each."""
+    options = Options.read(parameters)
+    entries, sureness = {}, []
+    for row, answers in unpack(packed).by_row().items():
+        line, confidence = _line(answers, options)
+        entries[row] = {key: value for key, value in line.items() if value is not None}
+        sureness.append(confidence)
+    return entries, np.array(sureness, np.float32)
 
 
 def _line(answers: Row, options: Options) -> tuple[dict[str, object], float]:
@@ -59,11 +62,11 @@ def _line(answers: Row, options: Options) -> tuple[dict[str, object], float]:
     confidence = max(reading.confidence for reading in readings)
     if not (winner := fuse(readings, options.rule, options.min_confidence)):
         return {"script": seen}, confidence
-    candidates = list(map(asdict, readings)) if options.candidates else None
+    candidates = list(map(vars, readings)) if options.candidates else None
     script = script_of(winner.text)
     words = _words(answers, winner) if options.words else None
     return {
-        **asdict(winner),
+        **vars(winner),
         "script": script,
         "candidates": candidates,
         "words": words,

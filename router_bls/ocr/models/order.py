@@ -1,4 +1,4 @@
-"""`ocr_order`: fused lines and their boxes to the result, in reading order."""
+"""The last step of `Postprocess`: fused lines and their boxes to the result, in reading order."""
 
 import json
 
@@ -35,30 +35,34 @@ class Order(ThreadedStage):
         return len(inputs["BOXES"]) > _MANY_LINES
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
-        """Sort the lines as if the page were upright, and give their boxes on it as it came."""
-        origin, sureness = PageOrigin.of(inputs["ORIGIN"]), inputs["SURENESS"]
-        boxes, size = turned_back(inputs["BOXES"], inputs["SIZE"].tolist(), origin.quarter_turns)
-        rows = better_ways(boxes, sureness)
-        legibility = Legibility.of(boxes[rows], sureness[rows])
         by_row = {entry.pop("row"): entry for entry in json.loads(inputs["LINES"][0])}
-        entries = {row: by_row[row] for row in rows.tolist()}
-        read = {row: entry for row, entry in entries.items() if "text" in entry}
-        unread = {row: entry for row, entry in entries.items() if "text" not in entry}
-        turns = legibility.quarter_turns
-        if turns == 1 and is_ideographic("".join(entry["text"] for entry in read.values())):
-            turns = 0  # these may well run down an upright page, and are read in the same order
-        lines = _placed(read, boxes, turns)
-        resolution = {"dpi": origin.dpi} if origin.dpi else {}
-        page: Entry = {"number": origin.number, "width": size[0], "height": size[1], **resolution}
-        page |= {"turned": 90 * turns, "lines": lines, "unread": _placed(unread, boxes, turns)}
-        routing = Routing.model_validate_json(inputs["REPORT"][0]).on_page(origin.number)
-        text = "\n".join(line["text"] for line in lines)
-        return {
-            "RESULT": bytes_tensor(Reading(text=text, pages=[page], routing=routing).encoded()),
-            "PAGES": np.array([origin.of_pages], np.int32),
-            "VERDICT": legibility_tensor(legibility),
-            "DOUBTFUL": inputs["SAMPLE"] if legibility.is_doubtful else inputs["SAMPLE"][:0],
-        }
+        return ordered(by_row, inputs["SURENESS"], inputs)
+
+
+def ordered(by_row: dict[int, Entry], sureness: Array, inputs: Tensors) -> Tensors:
+    """Sort the lines as if the page were upright, and give their boxes on it as it came."""
+    origin = PageOrigin.of(inputs["ORIGIN"])
+    boxes, size = turned_back(inputs["BOXES"], inputs["SIZE"].tolist(), origin.quarter_turns)
+    rows = better_ways(boxes, sureness)
+    legibility = Legibility.of(boxes[rows], sureness[rows])
+    entries = {row: by_row[row] for row in rows.tolist()}
+    read = {row: entry for row, entry in entries.items() if "text" in entry}
+    unread = {row: entry for row, entry in entries.items() if "text" not in entry}
+    turns = legibility.quarter_turns
+    if turns == 1 and is_ideographic("".join(entry["text"] for entry in read.values())):
+        turns = 0  # these may well run down an upright page, and are read in the same order
+    lines = _placed(read, boxes, turns)
+    resolution = {"dpi": origin.dpi} if origin.dpi else {}
+    page: Entry = {"number": origin.number, "width": size[0], "height": size[1], **resolution}
+    page |= {"turned": 90 * turns, "lines": lines, "unread": _placed(unread, boxes, turns)}
+    routing = Routing.model_validate_json(inputs["REPORT"][0]).on_page(origin.number)
+    text = "\n".join(line["text"] for line in lines)
+    return {
+        "RESULT": bytes_tensor(Reading(text=text, pages=[page], routing=routing).encoded()),
+        "PAGES": np.array([origin.of_pages], np.int32),
+        "VERDICT": legibility_tensor(legibility),
+        "DOUBTFUL": inputs["SAMPLE"] if legibility.is_doubtful else inputs["SAMPLE"][:0],
+    }
 
 
 def _placed(entries: dict[int, Entry], boxes: Array, turns: int) -> list[Entry]:

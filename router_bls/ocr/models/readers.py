@@ -53,7 +53,9 @@ def load_reader(instance: Instance) -> Reader:
 def _network(instance: Instance) -> Reader:
     from router_bls.ocr.networks.recogniser import Recogniser
 
-    recogniser = Recogniser(*ingredients(instance, small_inputs=True))
+    recogniser = Recogniser(
+        *ingredients(instance, small_inputs=True), shortlists=instance.gpu is None
+    )
     warm(recogniser.warm_up)
     return recogniser
 

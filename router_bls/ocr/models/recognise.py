@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preprocess_ensemble.crop import LINE_HEIGHT, MAX_LINE_WIDTH
 from router_bls.backend.stage import BatchStage
+from router_bls.ocr.models.lines import crops_of
 from router_bls.ocr.models.readers import NotInstalled, Reader, load_reader
 from router_bls.ocr.networks.word_boxes import word_boxes
-from router_bls.protocol.errors import BadInput, SetupError
+from router_bls.protocol.errors import SetupError
 from router_bls.protocol.parameters import Parameters
-from router_bls.protocol.tensors import Array, Tensors, bytes_tensor
+from router_bls.protocol.tensors import Array, Tensors, bytes_column
 
 
 class _Lines(NamedTuple):
@@ -81,26 +81,11 @@ class Recognise(BatchStage[_Lines]):
 
     def _outputs(self, readings: Sequence[_Reading]) -> Tensors:
         outputs = {
-            "TEXT": bytes_tensor(*(each.text.encode() for each in readings)).reshape(-1, 1),
+            "TEXT": bytes_column(each.text.encode() for each in readings),
             "CONFIDENCE": np.array([[each.confidence] for each in readings], np.float32),
         }
         if self._gives_words:
-            outputs["WORDS"] = bytes_tensor(*(each.words for each in readings)).reshape(-1, 1)
+            outputs["WORDS"] = bytes_column(each.words for each in readings)
         if self._may_lack:
             outputs["NEEDS"] = np.full((len(readings), 1), self._needs.encode(), object)
         return outputs
-
-
-def crops_of(inputs: Tensors) -> list[Array]:
-    """The BGR pixels of each line in `CROP` and `WIDTH`."""
-    rows = zip(inputs["CROP"].ravel(), inputs["WIDTH"].ravel().tolist(), strict=True)
-    return [_crop(data, width) for data, width in rows]
-
-
-def _crop(data: bytes, width: int) -> Array:
-    if not 0 < width <= MAX_LINE_WIDTH or len(data) != LINE_HEIGHT * width * 3:
-        raise BadInput(
-            f"a CROP must be {LINE_HEIGHT} x WIDTH x 3 bytes, with WIDTH from 1 to "
-            f"{MAX_LINE_WIDTH}; got {len(data)} bytes and WIDTH {width}"
-        )
-    return np.frombuffer(data, np.uint8).reshape(LINE_HEIGHT, width, 3)

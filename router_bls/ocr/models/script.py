@@ -1,11 +1,11 @@
 """`ocr_script`: line crops to the script of each, and to who should read it."""
 
 from router_bls.backend.stage import Stage
+from router_bls.ocr.models.lines import crops_of
 from router_bls.ocr.models.loading import compiler_for, warm
-from router_bls.ocr.models.recognise import crops_of
 from router_bls.ocr.networks.scripts import ScriptClassifier, choose, likeliest
 from router_bls.protocol.parameters import Parameters
-from router_bls.protocol.tensors import Array, Tensors, bytes_tensor
+from router_bls.protocol.tensors import Tensors, bytes_column
 
 
 class Script(Stage):
@@ -21,9 +21,7 @@ class Script(Stage):
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         self.skip_if_late(parameters)
         lines = self._classifier.score(crops_of(inputs))
-        scripts = [likeliest(logits) for logits in lines]
-        return {"SCRIPT": _column(scripts), "CHOICE": _column(choose(lines))}
-
-
-def _column(names: list[str]) -> Array:
-    return bytes_tensor(*(name.encode() for name in names)).reshape(-1, 1)
+        return {
+            "SCRIPT": bytes_column(likeliest(logits).encode() for logits in lines),
+            "CHOICE": bytes_column(choice.encode() for choice in choose(lines)),
+        }

@@ -13,7 +13,9 @@ _MIRRORED = str.maketrans("()[]{}<>«»", ")(][}{><»«")
 
 def has_right_to_left(text: str) -> bool:
     """Whether any of its letters is of a script that runs from right to left."""
-    return any(unicodedata.bidirectional(letter) in _RIGHT_TO_LEFT for letter in text)
+    return not text.isascii() and any(
+        unicodedata.bidirectional(letter) in _RIGHT_TO_LEFT for letter in text
+    )
 
 
 def logical_order(visual: str) -> str:

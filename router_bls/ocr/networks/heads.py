@@ -1,5 +1,6 @@
 """The last layers of PaddleOCR's networks, rewritten to give the same answers sooner."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,13 +31,14 @@ class Classifier(NamedTuple):
             return None
         return cls(ending[0].input[0], matrix, bias.ravel())
 
-    def keep(self, classes: list[int]) -> "Classifier":
+    def keep(self, classes: Sequence[int]) -> "Classifier":
         return Classifier(self.features, self.matrix[:, classes], self.bias[classes])
 
-    def give_best(self, graph: Graph) -> None:
+    def give_best(self, graph: Graph, *, with_evidence: bool = False) -> None:
         """Output each step's highest probability and its class, not all the probabilities.
 
         TopK is slow over thousands of classes, so it finds the best block, and the best in that.
+        The evidence is each step's highest logit, and its features.
         """
         spare = -len(self.bias) % _BLOCK
         matrix = np.pad(self.matrix, ((0, 0), (0, spare)))
@@ -53,7 +55,11 @@ class Classifier(NamedTuple):
         _, place = graph.add_many(2, "TopK", in_block, _numbers(1), axis=3)
         start = graph.add("Mul", block, _numbers(_BLOCK))
         best = graph.add("Add", start, graph.add("Squeeze", place, _numbers(3)))
-        graph.give((top, TensorProto.FLOAT), (best, TensorProto.INT64))
+        outputs = [(top, TensorProto.FLOAT), (best, TensorProto.INT64)]
+        if with_evidence:
+            evidence = graph.add("ReduceMax", logits, axes=[2]), self.features
+            outputs += [(each, TensorProto.FLOAT) for each in evidence]
+        graph.give(*outputs)
 
 
 def fold_upsampling(graph: Graph) -> None:

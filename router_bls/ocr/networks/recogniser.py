@@ -6,25 +6,11 @@ import cv2
 import numpy as np
 
 from preprocess_ensemble.crop import LINE_HEIGHT
-from router_bls.ocr.engines.graph import Graph
 from router_bls.ocr.engines.network import Compiler
-from router_bls.ocr.networks import specimens
-from router_bls.ocr.networks.alphabet import (
-    character_steps,
-    decode,
-    has_crowded_digits,
-    latin_classes,
-)
-from router_bls.ocr.networks.heads import Classifier
-from router_bls.ocr.networks.widths import (
-    OVERLAP,
-    WIDTHS,
-    group_by_width,
-    join_windows,
-    plan_windows,
-)
+from router_bls.ocr.networks.alphabet import character_steps, decode, has_crowded_digits
+from router_bls.ocr.networks.steps import StepNetwork
+from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, join_windows, plan_windows
 from router_bls.ocr.networks.word_boxes import Span, spans_of
-from router_bls.protocol.errors import SetupError
 from router_bls.protocol.tensors import Array
 from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
@@ -32,36 +18,26 @@ from router_bls.weights.manifest import Manifest
 _PADDING = 128  # zero, once normalised
 _UNSQUEEZED = 2 * LINE_HEIGHT  # a short line costs little, and has no context to lean on
 _CROWDED_CONFIDENCE = 0.85  # enough to be kept, and little enough for a cascade to read it again
-_BATCH_COLUMNS = 32768  # bounds a GPU batch's memory
 
 
 class Recogniser:
-    def __init__(self, weights: Weights, manifest: Manifest, compile_graph: Compiler) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        manifest: Manifest,
+        compile_graph: Compiler,
+        *,
+        shortlists: bool = False,
+    ) -> None:
         [dictionary] = weights.post_process("character_dict")
         self._alphabet = ["", *dictionary, " "]
         self._squeeze = manifest.squeeze
-        graph = Graph.read(weights.graph)
-        if not (classifier := Classifier.of(graph)):
-            raise SetupError(
-                f"{weights.graph} is not a recogniser: it must end MatMul, Add, Softmax."
-            )
-        if len(classifier.bias) != len(self._alphabet):
-            raise SetupError(
-                f"{weights.settings} lists {len(dictionary)} characters, "
-                f"but the graph beside it needs {len(classifier.bias) - 2}."
-            )
-        if manifest.classes == "latin":
-            kept = latin_classes(self._alphabet)
-            classifier = classifier.keep(kept)
-            self._alphabet = [self._alphabet[index] for index in kept]
-        graph.take_pixels(mean=[0.5] * 3, deviation=[0.5] * 3)
-        classifier.give_best(graph)
-        low = specimens.lines(LINE_HEIGHT) if manifest.precision == "low" else ()
-        self._network = compile_graph(graph.serialised(), low)
+        self._network = StepNetwork(
+            weights, manifest, self._alphabet, compile_graph, shortlists=shortlists
+        )
 
     def warm_up(self) -> None:
-        widest_first = reversed(WIDTHS)  # so that buffers are sized once
-        self._network.warm_up([np.zeros((1, LINE_HEIGHT, w, 3), np.uint8) for w in widest_first])
+        self._network.warm_up()
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
@@ -76,7 +52,7 @@ class Recogniser:
 
     def _steps(self, crops: Sequence[Array]) -> list[tuple[Array, Array]]:
         lines = [self._windows(crop) for crop in crops]
-        found = iter(self._predict([window for line in lines for window in line]))
+        found = iter(self._network.predict([window for line in lines for window in line]))
         return [join_windows([next(found) for _ in line]) for line in lines]
 
     def _spans(self, classes: Array, width: int) -> list[Span]:
@@ -98,15 +74,3 @@ class Recogniser:
         stride = width - OVERLAP
         line = cv2.resize(crop, (count * stride + OVERLAP, LINE_HEIGHT))
         return [line[:, index * stride : index * stride + width] for index in range(count)]
-
-    def _predict(self, windows: Sequence[Array]) -> list[tuple[Array, Array]]:
-        """The best class at each step of each window, and its probability."""
-        max_columns = _BATCH_COLUMNS if self._network.batches else 0
-        groups = group_by_width([window.shape[1] for window in windows], max_columns)
-        results = self._network.run([np.stack([windows[i] for i in group]) for group in groups])
-        found = {
-            index: (classes[row, :, 0], probabilities[row, :, 0])
-            for group, (probabilities, classes) in zip(groups, results, strict=True)
-            for row, index in enumerate(group)
-        }
-        return [found[index] for index in range(len(windows))]

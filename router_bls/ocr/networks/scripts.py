@@ -8,7 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from router_bls.ocr.engines.network import Compiler
+from router_bls.ocr.engines.network import Compiler, Recipe
+from router_bls.ocr.networks.contrast import evened
 from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
 from router_bls.protocol.tensors import Array
 
@@ -20,7 +21,6 @@ SCRIPTS = BASE_SCRIPTS + OTHER_SCRIPTS
 GRAPH = Path(__file__).with_name("scripts.onnx")
 STRIP_HEIGHT = 32
 
-_FAINTEST = 4.0  # grey levels; keeps the grain of blank paper from being amplified into strokes
 _BATCH_COLUMNS = 65536  # bounds a GPU batch's memory
 
 
@@ -43,7 +43,7 @@ class ScriptClassifier:
     """The network that `training.script_classifier` makes."""
 
     def __init__(self, compile_graph: Compiler, graph: Path = GRAPH) -> None:
-        self._network = compile_graph(graph.read_bytes())
+        self._network = compile_graph(Recipe.of(graph.read_bytes()))
 
     def warm_up(self) -> None:
         """Prepare the kernels for every width."""
@@ -70,7 +70,7 @@ class ScriptClassifier:
 
 
 def strips(grey: Array) -> list[Array]:
-    """A grey line as the network takes it: small, of even contrast, and with positive ink.
+    """A grey line as the network takes it.
 
     Only a very long line gives more than one strip.
     """
@@ -78,11 +78,7 @@ def strips(grey: Array) -> list[Array]:
     count, width = plan_windows(own)
     stride = width - OVERLAP
     scaled = own if own < WIDTHS[0] else count * stride + OVERLAP
-    small = cv2.resize(grey, (scaled, STRIP_HEIGHT))
-    mean, deviation = (value.item() for value in cv2.meanStdDev(small))
-    paper = float(np.median(small[[0, -1]]))
-    gain = (-1 if paper >= mean else 1) / (deviation + _FAINTEST)
-    line = (small.astype(np.float32) - paper) * gain
+    line = evened(cv2.resize(grey, (scaled, STRIP_HEIGHT)))
     if scaled < WIDTHS[0]:  # stretching a lone character would change its shape
         return [np.pad(line, ((0, 0), (0, WIDTHS[0] - scaled)))]
     return [line[:, index * stride : index * stride + width] for index in range(count)]

@@ -7,8 +7,6 @@ import base64
 import fcntl
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
@@ -20,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.file.load import revision_of
+from router_bls.saving import replace_file
 
 Action = Literal["found", "apply", "rollback"]
 
@@ -152,22 +151,3 @@ def _entry(action: Action, data: bytes, step: Step | None = None) -> Entry:
 
 def _read(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    path = path.resolve()  # a symlink stays one
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    scratch = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        scratch.chmod(0o644)
-        if path.exists():
-            shutil.copymode(path, scratch)
-            if os.geteuid() == 0:  # or the server's user could lose its way in
-                os.chown(scratch, path.stat().st_uid, path.stat().st_gid)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)

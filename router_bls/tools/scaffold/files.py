@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from router_bls.protocol.errors import SetupError
-from router_bls.routes.file.history import replace_file
+from router_bls.saving import replace_file
 
 Files = Mapping[str, bytes]
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 
+from router_bls.ocr.engines.network import Recipe
 from router_bls.ocr.engines.torch_gpu.fuse import fused
 from router_bls.ocr.engines.torch_gpu.nodes import Nodes
 from router_bls.ocr.engines.torch_gpu.program import Program
@@ -33,8 +34,7 @@ class TorchNetwork:
 
     def __init__(
         self,
-        graph: bytes,
-        specimens: Sequence[Array] = (),
+        recipe: Recipe,
         *,
         device: str,
         small_inputs: bool,
@@ -43,7 +43,8 @@ class TorchNetwork:
         capture: bool = True,
     ) -> None:
         """Small inputs run in batches of a few sizes; a large one runs as it comes."""
-        self._nodes, self._device, self._warn = Nodes.parse(graph), device, warn
+        self._nodes, self._device, self._warn = Nodes.parse(recipe.graph()), device, warn
+        specimens = recipe.specimens() if recipe.specimens else ()
         self._sizes = BATCH_SIZES if small_inputs else ()
         self._is_fast, self._is_checked = fast, not fast
         if fast:

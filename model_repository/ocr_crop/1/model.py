@@ -1,5 +1,0 @@
-from router_bls.ocr import Crop
-
-
-class TritonPythonModel(Crop):
-    pass

@@ -1,5 +1,0 @@
-from router_bls.ocr import Decode
-
-
-class TritonPythonModel(Decode):
-    pass

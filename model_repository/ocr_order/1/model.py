@@ -1,5 +1,0 @@
-from router_bls.ocr import Order
-
-
-class TritonPythonModel(Order):
-    pass

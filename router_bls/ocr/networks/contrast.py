@@ -1,0 +1,17 @@
+"""A grey line as our own small networks take it."""
+
+import cv2
+import numpy as np
+
+from preprocess_ensemble.arrays import Array
+
+_FAINTEST = 4.0  # grey levels; keeps the grain of blank paper from being amplified into strokes
+
+
+def evened(grey: Array) -> Array:
+    """Of even contrast, with paper at zero and positive ink."""
+    mean, deviation = (value.item() for value in cv2.meanStdDev(grey))
+    edges = np.sort(grey[[0, -1]], axis=None, kind="stable")  # np.median takes five times as long
+    paper = (int(edges[grey.shape[1] - 1]) + int(edges[grey.shape[1]])) / 2
+    gain = (-1 if paper >= mean else 1) / (deviation + _FAINTEST)
+    return (grey.astype(np.float32) - paper) * gain
