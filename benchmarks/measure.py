@@ -11,8 +11,10 @@ import psutil
 
 from router_bls.cli.common import ready_weights
 from router_bls.client import Client
+from router_bls.launcher.control import Control
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import CACHE_MB, Ports, Settings
+from router_bls.launcher.sizing import size
 from router_bls.triton.machine import usable_cores
 from router_bls.triton.repository import Repository
 
@@ -26,6 +28,7 @@ def ocr_server(
     folder = ready_weights(repository, weights)
     settings = Settings(repository, Ports.free(), folder, routes, cache_mb=CACHE_MB)
     with running(settings) as server, Client(settings.address(settings.ports.grpc)) as client:
+        size(Control(settings), repository, server.process.pid, print)
         yield server, client
 
 

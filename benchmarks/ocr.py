@@ -69,8 +69,30 @@ def ocr(
     best = {name: max(median(records[name, n].rates) for n in _CLIENTS) for name in names}
     rows = [_row(*key, record, best, pages) for key, record in records.items()]
     print_table(f"{len(pages)} pages, {rounds} rounds", rows)
+    print()
+    alone = {name: record for (name, clients), record in records.items() if clients == 1}
+    print_table("each set, with one client", _by_set(alone, names, pages))
     if plot:
         _plot(records, plot)
+
+
+def _by_set(
+    records: dict[str, Record], peers: list[str], pages: list[LabelledPage]
+) -> list[dict[str, str]]:
+    """Only with one client is a page's latency its cost."""
+    groups = np.array([page.group for page in pages])
+
+    def rate(name: str, group: str) -> float:
+        latencies = np.array([each["latencies"] for each in records[name].rounds])
+        return float(1 / np.median(latencies[:, groups == group].mean(axis=1)))
+
+    return [
+        {"set": group, "engine": name, "pages/s": f"{rate(name, group):.2f}"}
+        | {f"x {peer}": f"{rate(name, group) / rate(peer, group):.2f}" for peer in peers}
+        for group in dict.fromkeys(groups.tolist())
+        for name in records
+        if name not in peers
+    ]
 
 
 def _plot(records: dict[tuple[str, int], Record], path: Path) -> None:

@@ -13,11 +13,12 @@ from router_bls.launcher.control import Control
 from router_bls.launcher.devices import placement, unusable_gpu
 from router_bls.launcher.server import Server, running
 from router_bls.launcher.settings import Ports, Settings
+from router_bls.launcher.sizing import size
 from router_bls.protocol.errors import SetupError
 from router_bls.triton.fallbacks import recorded
 from router_bls.triton.repository import Repository
 
-_GPU_CLIENTS, _CPU_CLIENTS = (1, 4, 16), (1, 2)
+_GPU_CLIENTS, _CPU_CLIENTS = (1, 4, 16, 32), (1, 2)
 _PAGES_A_CLIENT = 4
 _LEAST_AGREEMENT = 0.85  # the default route has a first pass of its own, and drops doubtful lines
 
@@ -42,6 +43,7 @@ def measure_server(
                 list(pool.map(read, (files[index % len(files)] for index in range(count))))
             return count / (time.perf_counter() - started)
 
+        size(Control(settings), settings.repository, server.process.pid, print)
         if gpu is not None:
             server.log.follow(_tell_if_plain, has_gpu=True)
             _tell_devices(server, settings)

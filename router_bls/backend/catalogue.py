@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from router_bls.routes.model_info import ModelInfo, info_of
 from router_bls.triton.loaded import LoadedConfigs
-from router_bls.triton.repository import Config, Repository
+from router_bls.triton.repository import Config, Repository, members
 from router_bls.triton.workers import Changes, WorkerWatch
 
 
@@ -25,9 +25,7 @@ class Catalogue:
 
     def members(self, model: str) -> set[str]:
         """The model and, if it is an ensemble, all of its steps."""
-        config = self._configs.get(model)
-        steps = config.proto.ensemble_scheduling.step if config else ()
-        return {model}.union(*(self.members(step.model_name) for step in steps))
+        return set(members(model, self._configs.get))
 
     def refresh(self, models: Collection[str]) -> Changes:
         """Bring these models' configs up to date. It waits, so keep it off the event loop."""

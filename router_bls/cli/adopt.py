@@ -11,10 +11,10 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     UrlOption,
-    address_of,
     print_json,
 )
 from router_bls.cli.remote import Remote
+from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError
 from router_bls.tools.adopt import adopt as adopting
 from router_bls.tools.adopt import undo as undoing
@@ -43,7 +43,7 @@ def adopt(
         outcome = undoing.undo(name, repository)
         steps = [(name, "load"), (outcome.moved, "unload")]
     else:
-        loaded = Remote(address_of(url, token, tls)).configs if url else None
+        loaded = Remote(Address.typed(url, token, tls)).configs if url else None
         outcome = adopting.adopt(name, repository, loaded)
         steps = [(outcome.moved, "load"), (name, "load")]
     if as_json:

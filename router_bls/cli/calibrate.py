@@ -13,7 +13,6 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     WeightsOption,
-    address_of,
     print_json,
 )
 from router_bls.cli.files import shown
@@ -29,6 +28,7 @@ from router_bls.cli.trial import (
     routes_file_of,
     trial_of,
 )
+from router_bls.client.connection import Address
 from router_bls.ocr.compare.steps import read_by_steps
 from router_bls.protocol.errors import BadInput, SetupError, listed, quoted, unknown
 from router_bls.protocol.tensors import Array
@@ -90,7 +90,7 @@ def calibrate(
     if url and not Contender.as_served(route, table).steps:
         raise SetupError("With --url, each step must be a public name. Or leave out --url.")
     chosen = chosen_measures(agree, table, route)
-    address = address_of(url, token, tls) if url else None
+    address = Address.typed(url, token, tls) if url else None
     with trial_of([route], routes_file, table, data, address, weights) as trial:
         judge = Judge(chosen, trial.labelled())
         replays, unread = _replays(trial, samples, _run(trial, samples, model), cascade, judge)

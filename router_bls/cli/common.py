@@ -58,10 +58,6 @@ TlsOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def address_of(url: str, token: str | None, tls: str | None) -> Address:
-    return Address(url, token, Path(tls) if tls and tls != "system" else bool(tls))
-
-
 def repository_at(folder: Path | None) -> Repository:
     if folder:
         return Repository(folder).require()
@@ -113,8 +109,7 @@ def own_server(
     check_ocr(repository)
     folder = ready_weights(repository, weights)
     # Our configs are whole, and to complete one, Triton starts its model's Python a second time.
-    is_ours = repository.folder == Repository.bundled().folder
-    flags = ("--disable-auto-complete-config",) if is_ours else ()
+    flags = ("--disable-auto-complete-config",) if repository.is_bundled else ()
     settings = Settings(
         repository, Ports.free(), folder, routes, cache_mb=CACHE_MB, more_flags=flags
     )

@@ -13,7 +13,6 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     WeightsOption,
-    address_of,
     print_json,
     stderr,
 )
@@ -29,6 +28,7 @@ from router_bls.cli.trial import (
     routes_file_of,
     trial_of,
 )
+from router_bls.client.connection import Address
 from router_bls.ocr.compare import study as ocr
 from router_bls.ocr.compare.labels import LabelledPage, labelled_beside, labelled_pages
 from router_bls.ocr.compare.report import report as ocr_report
@@ -74,7 +74,7 @@ def compare(
         table = routes_file.checked(data := read_routes(routes_file.path), routes_file.path)
     chosen = chosen_measures(agree, table, b)
     folders = [path for path in paths if path.is_dir()]
-    address = address_of(url, token, tls) if url else None
+    address = Address.typed(url, token, tls) if url else None
     if samples.are_pages:
         pages = [page for folder in folders for page in labelled_pages(folder)]
         pages += labelled_beside(path for path in paths if path.is_file())

@@ -11,7 +11,6 @@ from router_bls.cli.common import (
     RepositoryOption,
     TlsOption,
     TokenOption,
-    address_of,
     has_ocr,
     repository_at,
     stderr,
@@ -23,6 +22,7 @@ from router_bls.cli.routes_file import (
     RouterOption,
     RoutesFile,
 )
+from router_bls.client.connection import Address
 from router_bls.client.scrape import Replicas
 from router_bls.launcher.checks import check_port
 from router_bls.ocr.console import reader_routes
@@ -57,7 +57,7 @@ def console(
         raise SetupError("Past loopback, the console needs --console-token.")
     check_port(host, port, "--port")
     secret = checked_token(console_token) if console_token else None
-    address = address_of(url, token, tls)
+    address = Address.typed(url, token, tls)
     repository, files = _routes_files(routes, model_repository, router)
     routers = [RouterWatch(repository, name, path) for name, path in files.items()]
     watch = Watch(routers, Replicas(metrics or LOCAL_METRICS), address)

@@ -11,14 +11,13 @@ from router_bls.cli.common import (
     JsonOption,
     TlsOption,
     TokenOption,
-    address_of,
     has_ocr,
     print_json,
 )
 from router_bls.cli.install import needs_full_install
 from router_bls.cli.remote import Remote
 from router_bls.client import Result
-from router_bls.client.connection import Connection
+from router_bls.client.connection import Address, Connection
 from router_bls.client.failures import explained
 from router_bls.client.requests import infer_inputs
 from router_bls.protocol.context import PROBE_PARAMETER
@@ -52,7 +51,7 @@ def health(
     The OCR pipeline, or the model that --model names, gets a real request, past the cache. Any
     other server must be ready, and each of its routers must answer; no model is run for that.
     """
-    started, address = time.monotonic(), address_of(url, token, tls)
+    started, address = time.monotonic(), Address.typed(url, token, tls)
     routers = None
     try:
         loaded = None if model or models or sample else Remote(address).configs

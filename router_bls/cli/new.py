@@ -13,10 +13,10 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     UrlOption,
-    address_of,
     print_json,
 )
 from router_bls.cli.remote import Remote
+from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError, listed, quoted
 from router_bls.protocol.packing import ANSWERS
 from router_bls.protocol.parameters import split_names
@@ -61,7 +61,7 @@ def new(
         name, [model for model, _ in chosen], fuse=fuse, postprocess=postprocess, logits=logits
     )
     repository = Repository(model_repository).require()
-    remote = Remote(address_of(url, token, tls)) if url else None
+    remote = Remote(Address.typed(url, token, tls)) if url else None
     configs = {**repository.configs(), **(remote.configs if remote else {})}
     targets = [
         Target(model, repository, configs, version, remote.versions(model) if remote else ())

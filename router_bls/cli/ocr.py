@@ -18,7 +18,6 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     WeightsOption,
-    address_of,
     own_server,
     print_json,
     stderr,
@@ -134,7 +133,7 @@ def ocr(
         pool = ThreadPoolExecutor(_IN_FLIGHT)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         address = (
-            address_of(url, token, tls)
+            Address.typed(url, token, tls)
             if url
             else stack.enter_context(_own_server(weights, models))
         )

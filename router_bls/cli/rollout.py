@@ -12,7 +12,6 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     UrlOption,
-    address_of,
     print_json,
     stderr,
 )
@@ -23,6 +22,7 @@ from router_bls.cli.routes_file import (
     RouterOption,
     RoutesFile,
 )
+from router_bls.client.connection import Address
 from router_bls.client.scrape import Replicas
 from router_bls.protocol.errors import SetupError, quoted
 from router_bls.protocol.parameters import split_names
@@ -79,7 +79,7 @@ def rollout(
     Each step is judged on errors, latency and agreement, and a breach rolls it back.
     """
     plan = [SHADOW, *_shares(steps)]
-    remote = address_of(url, token, tls) if url else None
+    remote = Address.typed(url, token, tls) if url else None
     routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
     data = read_routes(routes_file.path)
     table = routes_file.checked(data, routes_file.path, strict=not abort)

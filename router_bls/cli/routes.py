@@ -12,12 +12,12 @@ from router_bls.cli.common import (
     TlsOption,
     TokenOption,
     UrlOption,
-    address_of,
     print_json,
     stdout,
 )
 from router_bls.cli.routes_file import LiveOption, RouterOption, RoutesFile
 from router_bls.cli.routes_sync import sync_router
+from router_bls.client.connection import Address
 from router_bls.protocol.errors import SetupError, quoted, unknown
 from router_bls.routes.file.document import RoutesError
 from router_bls.routes.file.history import Entry, History
@@ -46,7 +46,7 @@ def check(
 
     The routes are held against the models' configs: the files, or with --url those that are loaded.
     """
-    remote = address_of(url, token, tls) if url else None
+    remote = Address.typed(url, token, tls) if url else None
     routes_file = RoutesFile(file, model_repository, router, remote, as_json=as_json)
     table = routes_file.checked(read_routes(routes_file.path), routes_file.path, strict=True)
     routes_file.done(table, f"{routes_file.path}: no mistakes, revision {table.revision}")
@@ -66,7 +66,7 @@ def sync(
 
     Nothing is removed or renamed. FILE may hold routes that are not applied yet.
     """
-    remote = address_of(url, token, tls) if url else None
+    remote = Address.typed(url, token, tls) if url else None
     sync_router(RoutesFile(file, model_repository, router, remote, as_json=as_json))
 
 
@@ -102,7 +102,7 @@ def apply(
     as_json: JsonOption = False,
 ) -> None:
     """Check new routes, put them in place in one step, and keep the old ones in a history."""
-    remote = address_of(url, token, tls) if url else None
+    remote = Address.typed(url, token, tls) if url else None
     routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
     data = read_routes(file)
     table = routes_file.checked(data, file, strict=True)
@@ -126,7 +126,7 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Restore earlier routes from the history. Repeat it to go further back."""
-    remote = address_of(url, token, tls) if url else None
+    remote = Address.typed(url, token, tls) if url else None
     routes_file = RoutesFile(routes, model_repository, router, remote, as_json=as_json)
     with History(routes_file.path).locked() as history:
         if listing:

@@ -109,7 +109,7 @@ def serve(
         tls,
         not no_http,
         # Only a strict server can give notice, and the bundled recognisers are few.
-        preloads=notice_seconds > 0 and repository.folder == Repository.bundled().folder,
+        preloads=notice_seconds > 0 and repository.is_bundled,
     )
     settings.check()
     check_ocr(repository)

@@ -37,6 +37,11 @@ class Address:
     tls: bool | Path = False
     """A path names the certificates to trust, in place of the usual ones."""
 
+    @classmethod
+    def typed(cls, url: str, token: str | None, tls: str | None) -> "Address":
+        """From options or variables. `tls` is a file's path, or `system`."""
+        return cls(url, token, Path(tls) if tls and tls != "system" else bool(tls))
+
     @property
     def headers(self) -> dict[str, str]:
         return {GRPC_PREFIX + TOKEN_HEADER: checked_token(self.token)} if self.token else {}

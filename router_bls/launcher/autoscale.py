@@ -1,7 +1,7 @@
 """`serve --autoscale`: watch the server, and carry out what the `Scaler` decides."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -71,7 +71,7 @@ class Autoscaler:
         if before is None:
             return
         lately = since(before, usage)
-        memory = self._memory_by_model()
+        memory = self._workers.resident()
         readings = {
             model: self._reading(model, config, lately.get(model, Usage()), seconds, memory[model])
             for model, config in configs.items()
@@ -106,14 +106,6 @@ class Autoscaler:
         gpus = len(config.instance_group[0].gpus)
         most = max(least, self._bounds.most)
         return Reading(count, least, most, usage, seconds, resident / count, gpus)
-
-    def _memory_by_model(self) -> Counter[str]:
-        """Other backends run inside the server, where one model's share cannot be told."""
-        resident: Counter[str] = Counter()
-        for worker in self._workers.alive():
-            with suppress(psutil.Error):
-                resident[worker.model] += psutil.Process(worker.pid).memory_info().rss
-        return resident
 
     def _cpu_share(self, now: float) -> float:
         self._cpu_seconds.append((now, self._used_cpu()))

@@ -25,7 +25,7 @@ from router_bls.protocol.errors import SetupError
 from router_bls.triton.workers import RESTARTED
 
 RESCALED = "router_bls_rescaled"
-"""A parameter that `--autoscale` puts in the config of a model that it changes: the Unix time."""
+"""A parameter that is put in the config of a model whose count we change: the Unix time."""
 
 _ASK_SECONDS, _LOAD_SECONDS = 10, 600
 
@@ -43,6 +43,12 @@ def in_background(load: Callable[[], None]) -> Future[None]:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome
+
+
+def marked(config: Any, mark: str) -> Any:
+    """With a parameter that is set to the time, so that Triton replaces every instance."""
+    now = {"string_value": f"{time.time():.3f}"}
+    return {**config, "parameters": {**config.get("parameters", {}), mark: now}}
 
 
 class Control:
@@ -98,15 +104,13 @@ class Control:
     def reload(self, model: str, mark: str | None, count: int | None = None) -> None:
         """With the config that it has now, and perhaps another count of instances.
 
-        The parameter `mark` is set to the time, so that Triton replaces every instance. With none,
-        it only adds or removes some, which hangs for as long as the model's queue is never empty.
+        With no `mark`, Triton only adds or removes instances, which hangs for as long as the
+        model's queue is never empty.
         """
         config = self._config(model)
-        if mark:
-            config.setdefault("parameters", {})[mark] = {"string_value": f"{time.time():.3f}"}
         if count:
             config["instance_group"][0]["count"] = count
-        self.load(model, config)
+        self.load(model, marked(config, mark) if mark else config)
 
     def load(self, model: str, config: Any = None) -> None:
         """From disk, or with this config as JSON. The old instances serve meanwhile."""

@@ -7,7 +7,7 @@ from router_bls.protocol.errors import SetupError
 from router_bls.routes.file.router import live_routes
 from router_bls.routes.kinds.model import Model
 from router_bls.routes.patterns import matches
-from router_bls.triton.repository import Repository, leading_to
+from router_bls.triton.repository import Repository, leading_to, members
 
 
 def local_targets(repository: Repository, routes: Path | None) -> dict[str, list[Model]]:
@@ -36,18 +36,12 @@ def on_demand(repository: Repository, routes: Path | None) -> set[str]:
         written = {target.model for target in targets if bool(target.load) == lazily}
         return {model for model in models if any(matches(each, model) for each in written)}
 
-    found = named(lazily=True)
-    while steps := {
-        step.model_name
-        for model in found & configs.keys()
-        for step in configs[model].proto.ensemble_scheduling.step
-    }.difference(found):
-        found |= steps
+    found = {member for model in named(lazily=True) for member in members(model, configs.get)}
     # A pattern such as `*` also matches the routers, and then what stands in front of them.
     needed = named(lazily=False) | by_router.keys()
     needed |= {model for router in by_router for model in leading_to(router, configs)}
     for config in configs.values():  # Triton loads an ensemble's steps, but not BLS callees
-        if not config.proto.ensemble_scheduling.step:
+        if not config.steps:
             needed |= config.calls
     found -= needed
     while called := found & {

@@ -31,7 +31,7 @@ def drain(settings: Settings, server_pid: int, notice: float, seconds: float) ->
     callers = {name for router in routers for name in leading_to(router, configs)}
     callers &= control.versions("READY", "UNLOADING").keys()  # a stop may interrupt a restart
     # An ensemble's requests keep its members loaded, so waiting for those is enough.
-    ensembles = {name for name, config in configs.items() if config.proto.ensemble_scheduling.step}
+    ensembles = {name for name, config in configs.items() if config.steps}
     while callers:
         outermost = callers.difference(*(calls.get(model, ()) for model in callers)) or callers
         for model in outermost:

@@ -27,9 +27,8 @@ def workspace() -> Iterator[tuple[str, Path]]:
             raise SetupError(f"Cannot write {error.filename}: {error.strerror}.") from error
         with lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            draft.rename(
-                shared_memory.FOLDER / f"{prefix}lock"
-            )  # so that nobody ever finds it unlocked
+            # Only now, so that nobody ever finds it unlocked.
+            draft.rename(shared_memory.FOLDER / f"{prefix}lock")
             yield prefix, folder
     finally:
         _remove(prefix)

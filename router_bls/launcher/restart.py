@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from router_bls.launcher.control import Control
+from router_bls.launcher.control import RESCALED, Control, marked
 from router_bls.launcher.settings import Settings
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.file.router import live_routes
@@ -127,7 +127,7 @@ def restore(control: Control, configs: Mapping[str, Any], say: Callable[[str], N
             if control.plain_config(model) == configs[model]:
                 continue
         try:
-            control.load(model, configs[model])
+            control.load(model, marked(configs[model], RESCALED))
             say(f"{model} has the config that it had before the restart")
         except SetupError as error:
             say(str(error))

@@ -27,6 +27,7 @@ from router_bls.launcher.tether import tether, tie
 from router_bls.launcher.triton import find_triton
 from router_bls.protocol.errors import SetupError
 from router_bls.routes.demand.gates import Gates
+from router_bls.routes.log.settings import LogSettings
 from router_bls.triton import shared_memory
 from router_bls.triton.command_line import ONE_RUN_VARIABLE
 from router_bls.triton.fallbacks import FALLBACKS_VARIABLE
@@ -98,7 +99,7 @@ def launched(settings: Settings) -> Iterator[Server]:
             assert process.stdout is not None
             yield Server(process, Log(process.stdout), fallbacks_file, triton.release, prefix)
         finally:
-            _stop(process, timeout=STOP_SECONDS if is_listening(settings) else 0)
+            _stop(process, timeout=STOP_SECONDS if _has_work_to_save(settings) else 0)
             gates.remove()
 
 
@@ -114,6 +115,12 @@ def _shell_safe(folder: Path, scratch: Path) -> Path:
         return folder
     (scratch / "models").symlink_to(folder)
     return scratch / "models"
+
+
+def _has_work_to_save(settings: Settings) -> bool:
+    """An orderly stop takes Triton three seconds, which would double a short run."""
+    is_throwaway = settings.is_for_one_run and not LogSettings.from_environment()
+    return not is_throwaway and is_listening(settings)
 
 
 def is_listening(settings: Settings) -> bool:

@@ -51,7 +51,7 @@ class Settings:
     preloads: bool = False
     """Whether to load those on demand at the start too. They then stay loaded."""
     is_for_one_run: bool = False
-    """If so, its models warm nothing up."""
+    """If so, its models warm nothing up, and it is killed at the end."""
     _own_token: str = field(default_factory=secrets.token_hex, repr=False)
 
     @property
@@ -60,7 +60,7 @@ class Settings:
         return self.host if self.offers_http else "127.0.0.1"
 
     def address(self, port: int) -> str:
-        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+        return access.host_and_port(self.host, port)
 
     def check(self) -> None:
         limits()

@@ -14,6 +14,7 @@ from router_bls.launcher.restart import Inventory, RestartTimer, refused_routes,
 from router_bls.launcher.revive import Reviver
 from router_bls.launcher.server import Server, is_listening, launched, wait_until_ready
 from router_bls.launcher.settings import Settings
+from router_bls.launcher.sizing import size
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.limits import limits
 from router_bls.triton.workers import Workers
@@ -57,6 +58,9 @@ class Supervisor:
             with launched(settings) as server:
                 try:
                     wait_until_ready(server, settings)
+                    if configs is None:
+                        with suppress(SetupError):  # the flags after `--` can turn HTTP off
+                            size(self._control, settings.repository, server.process.pid, self._say)
                     reviver = Reviver(self._control, server.process.pid, self._say)
                     if configs is not None:
                         restore(self._control, configs, self._say)

@@ -13,6 +13,7 @@ from ocrmypdf.builtin_plugins import tesseract_ocr
 from ocrmypdf.exceptions import BadArgsError, MissingDependencyError, SubprocessOutputError
 
 from router_bls.client import Client, Result, RouterError
+from router_bls.client.connection import Address
 from router_bls.ocr.hocr import hocr
 from router_bls.ocr.probe import numbered_page
 from router_bls.ocr.retry import read_patiently
@@ -121,13 +122,9 @@ def _read(image: Path, options: Any) -> Result:
 
 
 def _client(options: Any) -> Client:
-    url, tls = getattr(options, "router_bls_url", None), os.environ.get("ROUTER_BLS_TLS")
-    return Client(
-        url or _URL,
-        timeout=_SECONDS_A_PAGE,
-        token=os.environ.get(TOKEN_VARIABLE),
-        tls=Path(tls) if tls and tls != "system" else bool(tls),
-    )
+    url = getattr(options, "router_bls_url", None) or _URL
+    at = Address.typed(url, os.environ.get(TOKEN_VARIABLE), os.environ.get("ROUTER_BLS_TLS"))
+    return Client(at.url, timeout=_SECONDS_A_PAGE, token=at.token, tls=at.tls)
 
 
 def _models(options: Any) -> str | None:

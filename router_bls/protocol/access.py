@@ -22,6 +22,10 @@ def is_loopback(host: str) -> bool:
     return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
 
 
+def host_and_port(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def checked_token(token: str) -> str:
     """Less the line end that it has when it comes from a file."""
     if not re.fullmatch(r"[\w.~+/=-]+", token.strip(), re.ASCII):

@@ -80,11 +80,11 @@ class Answers:
         return iter(self.parts)
 
     @classmethod
-    def of(cls, several: Iterable["Answers"], *, partial: bool = False) -> "Answers":
+    def of(cls, several: Iterable["Answers"]) -> "Answers":
         """All of these, one after the other."""
         each = list(several)
         parts = tuple(part for answers in each for part in answers)
-        return cls(parts, partial or any(answers.partial for answers in each))
+        return cls(parts, any(answers.partial for answers in each))
 
     def without(self, rows: Array) -> "Answers":
         """The same, less all that is about these rows."""

@@ -16,7 +16,7 @@ import psutil
 
 from router_bls.protocol.errors import RouterError, Unavailable, from_message
 from router_bls.triton.own_server import OwnHttp
-from router_bls.triton.repository import CONFIG, Repository
+from router_bls.triton.repository import CONFIG, Repository, members
 from router_bls.triton.workers import Workers
 
 _ASK_SECONDS, _UNLOAD_SECONDS, _LOAD_SECONDS = 5, 30, 600
@@ -63,21 +63,13 @@ class ModelControl:
 
     def steps(self, model: str) -> set[str]:
         """Those of an ensemble, at any depth."""
-        found: set[str] = set()
-        unread = [model]
-        while unread:
-            config = self._config(unread.pop())
-            steps = {step.model_name for step in config.ensemble_scheduling.step} if config else ()
-            unread += set(steps) - found
-            found.update(steps)
-        return found
+        return set(members(model, self._repository.config)[1:])
 
     def is_a_loaded_step(self, model: str) -> bool:
         """Unloading a step would unload its ensemble too."""
         return any(
-            step.model_name == model and self.is_ready(name)
+            model in config.steps and self.is_ready(name)
             for name, config in self._repository.configs().items()
-            for step in config.proto.ensemble_scheduling.step
         )
 
     def size_on_disk(self, model: str) -> int:

@@ -3,7 +3,7 @@
 import http.client
 from typing import NamedTuple
 
-from router_bls.protocol.access import GRPC_PREFIX
+from router_bls.protocol.access import GRPC_PREFIX, host_and_port
 from router_bls.triton.command_line import server_option, server_options, server_switch
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -39,7 +39,7 @@ def own_grpc() -> OwnGrpc | None:
     host, port = _host("--grpc-address"), server_option("--grpc-port") or 8001
     tokens = _tokens(server_options("--grpc-restricted-protocol"), "inference")
     headers = {GRPC_PREFIX + header: token for header, token in tokens.items()}
-    return OwnGrpc(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", headers)
+    return OwnGrpc(host_and_port(host, port), headers)
 
 
 def _host(flag: str) -> str:

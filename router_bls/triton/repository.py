@@ -1,7 +1,7 @@
 """A model repository on disk. Through Triton, one model cannot read another's config."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,11 @@ class Config:
         return str(found.string_value) if found else ""
 
     @property
+    def steps(self) -> set[str]:
+        """The models that it runs, if it is an ensemble."""
+        return {step.model_name for step in self.proto.ensemble_scheduling.step}
+
+    @property
     def instances(self) -> int:
         groups = self.proto.instance_group
         return max(1, sum(max(1, group.count) * max(1, len(group.gpus)) for group in groups))
@@ -86,6 +91,10 @@ class Repository:
         package = Path(__file__).parent.parent
         inside = package / "model_repository"
         return cls(inside if inside.is_dir() else package.parent / "model_repository")
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.folder == self.bundled().folder
 
     def config(self, model: str) -> Config | None:
         """A model's config as it is on disk now, if it has a readable one."""
@@ -149,6 +158,15 @@ class Repository:
         for model in sorted(self.folder.iterdir()):
             if model.is_dir():
                 yield from (path for path in sorted(model.iterdir()) if path.name.isdigit())
+
+
+def members(model: str, config_of: Callable[[str], Config | None]) -> list[str]:
+    """The model and then, if it is an ensemble, its steps at any depth."""
+    names = [model]
+    for name in names:
+        if config := config_of(name):
+            names += sorted(config.steps.difference(names))
+    return names
 
 
 def leading_to(router: str, configs: Mapping[str, Config]) -> frozenset[str]:

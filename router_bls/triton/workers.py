@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +40,15 @@ class Workers:
         pids = set(filter(str.isdigit, os.listdir("/proc")))  # noqa: PTH208
         self._strangers &= pids
         return sorted(filter(None, map(self._worker, pids - self._strangers)))
+
+    def resident(self) -> Counter[str]:
+        """Bytes, by model. Other backends run in the server, where a share cannot be told."""
+        resident: Counter[str] = Counter()
+        for worker in self.alive():
+            with suppress(OSError):
+                pages = int(_read(str(worker.pid), "statm").split()[1])
+                resident[worker.model] += pages * os.sysconf("SC_PAGESIZE")
+        return resident
 
     def _worker(self, pid: str) -> Worker | None:
         try:

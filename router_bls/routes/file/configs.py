@@ -19,7 +19,7 @@ from router_bls.routes.kinds.switch import Switch
 from router_bls.routes.renaming import inverse, renamed
 from router_bls.routes.route import Route
 from router_bls.routes.table import Table
-from router_bls.triton.repository import Config
+from router_bls.triton.repository import Config, members
 from router_bls.triton.signature import Signature, Tensor
 
 Named = Mapping[str, Tensor]
@@ -94,7 +94,7 @@ class Configs:
 
 def streams(model: str, configs: Mapping[str, Config]) -> bool:
     """Whether a model is decoupled. An ensemble is if a step is, whatever its file says."""
-    known = (configs[name] for name in _members(model, configs) if name in configs)
+    known = (configs[name] for name in members(model, configs.get) if name in configs)
     return any(config.proto.model_transaction_policy.decoupled for config in known)
 
 
@@ -103,7 +103,7 @@ def idle_microseconds(model: str, configs: Mapping[str, Config]) -> int | None:
 
     Zero: it keeps none. None: the configs do not show.
     """
-    names = _members(model, configs)
+    names = members(model, configs.get)
     known = [configs[name] for name in names if name in configs]
     is_whole = len(known) == len(names) and all(config.outputs for config in known)
     longest = max((config.idle_microseconds for config in known), default=0)
@@ -152,15 +152,6 @@ def divides_rows(route: Route) -> bool:
     if isinstance(route, Switch):
         return bool(route.subject.tensor or route.subject.picker)
     return isinstance(route, Cascade)
-
-
-def _members(model: str, configs: Mapping[str, Config]) -> list[str]:
-    """The model and, if it is an ensemble, all of its steps."""
-    names = [model]
-    for name in names:
-        steps = configs[name].proto.ensemble_scheduling.step if name in configs else ()
-        names += {step.model_name for step in steps} - set(names)
-    return names
 
 
 def _sides(model: str, config: Config) -> tuple[Named, Named]:

@@ -12,7 +12,7 @@ from router_bls.protocol.errors import SetupError
 from router_bls.routes.file.versions import served_versions
 from router_bls.tools.adopt.config_text import ConfigText
 from router_bls.tools.scaffold.targets import Target, labels_of
-from router_bls.triton.repository import CONFIG, Config, Repository
+from router_bls.triton.repository import CONFIG, Config, Repository, members
 from router_bls.triton.signature import Signature
 
 _ASK_A_SERVER = "pass --url to read its config from a server that has it loaded"
@@ -31,15 +31,14 @@ class View:
     @property
     def members(self) -> dict[str, Config]:
         """The model and, if it is an ensemble, all of its steps."""
-        names, configs = [self.target.name], self.target.configs
+        configs = self.target.configs
+        names = members(self.target.name, configs.get)
         for name in names:
             if name not in configs:
                 raise SetupError(
                     f"The ensemble {names[0]!r} has a step {name!r} with no config in "
                     f"{self.target.repository.folder}: {_ASK_A_SERVER}."
                 )
-            steps = configs[name].proto.ensemble_scheduling.step
-            names += sorted({step.model_name for step in steps} - set(names))
         return {name: configs[name] for name in names}
 
     def labels(self, output: str, model: str = "") -> bytes:
