@@ -23,8 +23,10 @@ from router_bls.cli.common import (
 )
 from router_bls.cli.files import files_in
 from router_bls.client.connection import Address, Connection
+from router_bls.launcher.control import Control
 from router_bls.launcher.server import running
 from router_bls.launcher.settings import Ports, Settings
+from router_bls.launcher.sizing import size
 from router_bls.protocol.errors import SetupError, quoted, unknown
 from router_bls.routes.log.settings import LOG_VARIABLE, SAMPLE_VARIABLE
 from router_bls.tools.plots import check_plot_path
@@ -84,7 +86,8 @@ def tune(
             os.environ.pop(variable, None)
         settings = Settings(scratch, Ports.free(), folder)
         settings.check()
-        stack.enter_context(running(settings))
+        server = stack.enter_context(running(settings))
+        size(Control(settings), scratch, server.process.pid, stderr.print)
         connection = stack.enter_context(
             closing(Connection(Address(settings.address(settings.ports.grpc))))
         )

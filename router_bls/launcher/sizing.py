@@ -30,6 +30,9 @@ def size(
     loaded = control.loaded() if asking else {}
     has_gpu = any(group.gpus for config in loaded.values() for group in config.instance_group)
     for model in sorted(asking.keys() & loaded.keys()):
+        if not loaded[model].instance_group:
+            say(f"{model} is an ensemble, so its {CORES_PER_INSTANCE} belongs in its steps")
+            continue
         try:
             room = _MEMORY_SHARE * memory_room()[0] / (Workers(server_pid).resident()[model] or 1)
             gpus = sum(len(group.gpus) for group in loaded[model].instance_group)

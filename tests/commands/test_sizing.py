@@ -11,6 +11,14 @@ from router_bls.triton.repository import Repository
 from tests.support import servers, toys
 from tests.support.paths import REPOSITORY
 
+ENSEMBLE = """
+platform: "ensemble" max_batch_size: 1
+ensemble_scheduling { step {
+  model_name: "sized" model_version: -1
+  input_map { key: "X" value: "X" } output_map { key: "Y" value: "Y" }
+} }
+"""
+
 
 def asking(cores):
     return f'parameters {{ key: "cores_per_instance" value {{ string_value: "{cores}" }} }}'
@@ -42,6 +50,9 @@ def test_serve_sizes_only_the_models_that_ask_and_keeps_their_counts_over_a_rest
     for name, config in configs.items():
         toys.add_sleeper(models, name, 0, f"max_batch_size: 1\n{config}")
     toys.new(models, "router", "sized")
+    tensors = toys.declare("input", X="INT32 1") + toys.declare("output", Y="INT32 1")
+    (models / "whole" / "1").mkdir(parents=True)
+    (models / "whole" / "config.pbtxt").write_text(ENSEMBLE + tensors + three)
     with servers.served(models, tmp_path, "router") as server:
 
         def counts():
@@ -51,6 +62,7 @@ def test_serve_sizes_only_the_models_that_ask_and_keeps_their_counts_over_a_rest
         servers.wait_for(lambda: counts() == [3, 1, 1, 1])
         log = server.log.read_text()
         assert "sized has 3 instances" in log
+        assert "whole is an ensemble" in log
         assert "mistyped keeps one instance. Its cores_per_instance is 'two'" in log
 
         [triton] = psutil.Process(server.process.pid).children()

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from router_bls.ocr.engines.cache import cached
+from router_bls.ocr.engines import cache
 from tests.support.paths import ROOT, SAMPLE, WEIGHTS
 
 READ = """
@@ -22,6 +22,10 @@ engine = partial(OpenVinoNetwork, small_inputs=True)
 reader = Recogniser(manifest.located(Path(sys.argv[1])), manifest, engine)
 print("onnx" in sys.modules, reader.read([decode(Path(sys.argv[2]).read_bytes())[50:110]]))
 """
+
+
+def cached(ingredients, make, load=bytes):
+    return cache.cached(ingredients, make, load)
 
 
 @pytest.fixture
@@ -42,6 +46,16 @@ def test_a_damaged_file_is_made_again(folder, spoil):
     [file] = folder.iterdir()
     file.write_bytes(spoil(file.read_bytes()))
     assert cached([b"a"], lambda: b"second") == cached([b"a"], lambda: b"third") == b"second"
+
+
+def test_a_file_that_the_engine_refuses_is_replaced(folder):
+    def load(graph):
+        if graph == b"for another processor":
+            raise RuntimeError("isa mismatch")
+        return graph
+
+    cached([b"a"], lambda: b"for another processor")
+    assert cached([b"a"], lambda: b"second", load) == cached([b"a"], lambda: b"third") == b"second"
 
 
 def test_a_folder_that_cannot_be_written_is_done_without(folder):

@@ -90,27 +90,6 @@ def test_a_latin_model_reads_english_and_no_chinese(name):
     assert max("".join(texts)) < "\u3000"
 
 
-def test_a_shortlist_reads_as_all_the_classes_do_and_scores_them_only_for_chinese(monkeypatch):
-    crops = crops_of(SAMPLE.read_bytes())
-    readings = zip(crops, recogniser().read(crops), strict=True)
-    chinese = [crop for crop, (text, _) in readings if not text.isascii()]
-    # One character or part of one, inside English, has no other to give the line away.
-    latin = crops_of(encode(render(["Total 12"])))[0]
-    lone = [crop[:, at : at + 40] for crop in chinese for at in range(0, 200, 40)]
-    mixed = [np.hstack([latin, character, latin]) for character in lone]
-    manifest = Manifest(weights=V6, precision="low")
-    short = Recogniser(Weights(WEIGHTS, V6), manifest, ENGINE, shortlists=True)
-    assert sorted(text for text, _ in short.read(crops)) == sorted(SAMPLE_LINES)
-    expected = [text.isascii() for text, _ in recogniser(precision="low").read(mixed)]
-    assert expected.count(False) > 10
-    assert [text.isascii() for text, _ in short.read(mixed)] == expected
-
-    run, sizes = OpenVinoNetwork.run, []
-    monkeypatch.setattr(OpenVinoNetwork, "run", lambda *a: sizes.append(len(a[1])) or run(*a))
-    short.read([latin, latin, chinese[0]])
-    assert sizes == [3, 1]
-
-
 def test_long_lines_lose_nothing_where_their_windows_join():
     lines = [" ".join(numbered(9)[:count]) for count in range(3, 10)]
     crops = crops_of(encode(render(lines, size=20, column_width=2700)))

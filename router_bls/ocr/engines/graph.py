@@ -117,11 +117,6 @@ class Graph:
         shape: list[str | int] = ["n", height if height > 0 else "h", "w", 3]
         floats.CopyFrom(helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape))
 
-    def start_at(self, name: str, shape: Sequence[str | int]) -> None:
-        """Make this tensor of floats the input."""
-        del self._makers[name]
-        self.proto.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
-
     def _origin(self, name: str) -> str:
         while name in self._makers and self._makers[name].op_type == "Identity":
             name = self._makers[name].input[0]

@@ -70,7 +70,7 @@ def _compiled(core: Any, recipe: Recipe, settings: Mapping[str, object]) -> Any:
         return bytes(core.compile_model(model, "CPU", settings).export_model().getvalue())
 
     key = [*recipe.sources, repr((openvino.get_version(), settings)).encode()]
-    return core.import_model(cached(key, exported), "CPU", settings)
+    return cached(key, exported, lambda blob: core.import_model(blob, "CPU", settings))
 
 
 def _graph(core: Any, recipe: Recipe) -> bytes:

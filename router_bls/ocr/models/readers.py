@@ -53,9 +53,7 @@ def load_reader(instance: Instance) -> Reader:
 def _network(instance: Instance) -> Reader:
     from router_bls.ocr.networks.recogniser import Recogniser
 
-    recogniser = Recogniser(
-        *ingredients(instance, small_inputs=True), shortlists=instance.gpu is None
-    )
+    recogniser = Recogniser(*ingredients(instance, small_inputs=True))
     warm(recogniser.warm_up)
     return recogniser
 

@@ -7,7 +7,8 @@ from router_bls.backend.stage import Stage
 from router_bls.ocr.options import UPRIGHT
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_tensor
-from router_bls.triton.workers import Workers
+from router_bls.triton.loaded import LoadedConfigs
+from router_bls.triton.workers import RESTARTED, Worker, Workers, started_at
 
 
 class Stamp(Stage):
@@ -22,15 +23,32 @@ class Stamp(Stage):
     def prepare(self) -> None:
         self._workers = Workers(os.getppid())
         self._workers.alive()
+        self._configs = LoadedConfigs(self.instance.repository)
+        self._revived_at: dict[str, float] = {}
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         ensemble = self.instance.repository.config(self.instance.setting("for"))
         members = ensemble.calls if ensemble else frozenset()
         workers = [worker for worker in self._workers.alive() if worker.model in members]
+        if _has_doubles(workers):
+            workers = self._not_replaced(workers)
         # While a model is being replaced, either of two processes may answer.
         settled = len({(w.model, w.version) for w in workers}) == len(members) > 0
-        settled &= len({w.instance for w in workers}) == len(workers)
+        settled &= not _has_doubles(workers)
         cached = parameters.flag("cache", default=True) and settled
         makers = [worker.pid for worker in workers], parameters.flag(UPRIGHT)
         stamp = str(makers) if cached else uuid.uuid4().hex
         return {"STAMP": bytes_tensor(stamp.encode())}
+
+    def _not_replaced(self, workers: list[Worker]) -> list[Worker]:
+        """Once `serve` has revived a model, the dead process's fellows live on, but get no work."""
+        self._configs.refresh(models := {worker.model for worker in workers})
+        for model in models:
+            config = self._configs.get(model)
+            if config and RESTARTED in config.proto.parameters:
+                self._revived_at[model] = float(config.proto.parameters[RESTARTED].string_value)
+        return [w for w in workers if started_at(w) > self._revived_at.get(w.model, 0)]
+
+
+def _has_doubles(workers: list[Worker]) -> bool:
+    return len({worker.instance for worker in workers}) < len(workers)

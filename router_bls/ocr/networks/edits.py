@@ -19,24 +19,8 @@ def detector(weights: Weights) -> bytes:
     return graph.serialised()
 
 
-def recogniser(
-    weights: Weights, classes: int, kept: Sequence[int], *, with_evidence: bool
-) -> bytes:
+def recogniser(weights: Weights, classes: int, kept: Sequence[int]) -> bytes:
     """From pixels to each step's highest probability, and its place among the `kept` classes."""
-    graph, classifier = _recogniser(weights, classes)
-    classifier.keep(kept).give_best(graph, with_evidence=with_evidence)
-    return graph.serialised()
-
-
-def last_layer(weights: Weights, classes: int) -> bytes:
-    """From each step's features to the same, over all the classes."""
-    graph, classifier = _recogniser(weights, classes)
-    classifier.give_best(graph)
-    graph.start_at(classifier.features, ["n", "steps", len(classifier.matrix)])
-    return graph.serialised()
-
-
-def _recogniser(weights: Weights, classes: int) -> tuple[Graph, Classifier]:
     graph = Graph.read(weights.graph)
     if not (classifier := Classifier.of(graph)):
         raise SetupError(f"{weights.graph} is not a recogniser: it must end MatMul, Add, Softmax.")
@@ -46,4 +30,5 @@ def _recogniser(weights: Weights, classes: int) -> tuple[Graph, Classifier]:
             f"but the graph beside it needs {len(classifier.bias) - 2}."
         )
     graph.take_pixels(mean=[0.5] * 3, deviation=[0.5] * 3)
-    return graph, classifier
+    classifier.keep(kept).give_best(graph)
+    return graph.serialised()

@@ -34,11 +34,10 @@ class Classifier(NamedTuple):
     def keep(self, classes: Sequence[int]) -> "Classifier":
         return Classifier(self.features, self.matrix[:, classes], self.bias[classes])
 
-    def give_best(self, graph: Graph, *, with_evidence: bool = False) -> None:
+    def give_best(self, graph: Graph) -> None:
         """Output each step's highest probability and its class, not all the probabilities.
 
         TopK is slow over thousands of classes, so it finds the best block, and the best in that.
-        The evidence is each step's highest logit, and its features.
         """
         spare = -len(self.bias) % _BLOCK
         matrix = np.pad(self.matrix, ((0, 0), (0, spare)))
@@ -55,11 +54,7 @@ class Classifier(NamedTuple):
         _, place = graph.add_many(2, "TopK", in_block, _numbers(1), axis=3)
         start = graph.add("Mul", block, _numbers(_BLOCK))
         best = graph.add("Add", start, graph.add("Squeeze", place, _numbers(3)))
-        outputs = [(top, TensorProto.FLOAT), (best, TensorProto.INT64)]
-        if with_evidence:
-            evidence = graph.add("ReduceMax", logits, axes=[2]), self.features
-            outputs += [(each, TensorProto.FLOAT) for each in evidence]
-        graph.give(*outputs)
+        graph.give((top, TensorProto.FLOAT), (best, TensorProto.INT64))
 
 
 def fold_upsampling(graph: Graph) -> None:

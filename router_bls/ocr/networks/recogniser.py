@@ -7,9 +7,20 @@ import numpy as np
 
 from preprocess_ensemble.crop import LINE_HEIGHT
 from router_bls.ocr.engines.network import Compiler
-from router_bls.ocr.networks.alphabet import character_steps, decode, has_crowded_digits
-from router_bls.ocr.networks.steps import StepNetwork
-from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, join_windows, plan_windows
+from router_bls.ocr.networks import recipes
+from router_bls.ocr.networks.alphabet import (
+    character_steps,
+    decode,
+    has_crowded_digits,
+    latin_classes,
+)
+from router_bls.ocr.networks.widths import (
+    OVERLAP,
+    WIDTHS,
+    group_by_width,
+    join_windows,
+    plan_windows,
+)
 from router_bls.ocr.networks.word_boxes import Span, spans_of
 from router_bls.protocol.tensors import Array
 from router_bls.weights.folder import Weights
@@ -18,26 +29,22 @@ from router_bls.weights.manifest import Manifest
 _PADDING = 128  # zero, once normalised
 _UNSQUEEZED = 2 * LINE_HEIGHT  # a short line costs little, and has no context to lean on
 _CROWDED_CONFIDENCE = 0.85  # enough to be kept, and little enough for a cascade to read it again
+_BATCH_COLUMNS = 32768  # bounds a GPU batch's memory
 
 
 class Recogniser:
-    def __init__(
-        self,
-        weights: Weights,
-        manifest: Manifest,
-        compile_graph: Compiler,
-        *,
-        shortlists: bool = False,
-    ) -> None:
+    def __init__(self, weights: Weights, manifest: Manifest, compile_graph: Compiler) -> None:
         [dictionary] = weights.post_process("character_dict")
         self._alphabet = ["", *dictionary, " "]
         self._squeeze = manifest.squeeze
-        self._network = StepNetwork(
-            weights, manifest, self._alphabet, compile_graph, shortlists=shortlists
-        )
+        classes = len(self._alphabet)
+        kept = latin_classes(self._alphabet) if manifest.classes == "latin" else range(classes)
+        self._alphabet = [self._alphabet[index] for index in kept]
+        self._network = compile_graph(recipes.recogniser(weights, manifest, classes, kept))
 
     def warm_up(self) -> None:
-        self._network.warm_up()
+        widest_first = reversed(WIDTHS)  # so that buffers are sized once
+        self._network.warm_up([np.zeros((1, LINE_HEIGHT, w, 3), np.uint8) for w in widest_first])
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
@@ -52,7 +59,7 @@ class Recogniser:
 
     def _steps(self, crops: Sequence[Array]) -> list[tuple[Array, Array]]:
         lines = [self._windows(crop) for crop in crops]
-        found = iter(self._network.predict([window for line in lines for window in line]))
+        found = iter(self._predict([window for line in lines for window in line]))
         return [join_windows([next(found) for _ in line]) for line in lines]
 
     def _spans(self, classes: Array, width: int) -> list[Span]:
@@ -74,3 +81,15 @@ class Recogniser:
         stride = width - OVERLAP
         line = cv2.resize(crop, (count * stride + OVERLAP, LINE_HEIGHT))
         return [line[:, index * stride : index * stride + width] for index in range(count)]
+
+    def _predict(self, windows: Sequence[Array]) -> list[tuple[Array, Array]]:
+        """The best class at each step of each window, and its probability."""
+        max_columns = _BATCH_COLUMNS if self._network.batches else 0
+        groups = group_by_width([window.shape[1] for window in windows], max_columns)
+        results = self._network.run([np.stack([windows[i] for i in group]) for group in groups])
+        found = {
+            index: (classes[row, :, 0], probabilities[row, :, 0])
+            for group, (probabilities, classes) in zip(groups, results, strict=True)
+            for row, index in enumerate(group)
+        }
+        return [found[index] for index in range(len(windows))]

@@ -13,6 +13,7 @@ from router_bls.client.connection import Connection
 from router_bls.client.requests import infer_inputs
 from router_bls.launcher.control import Control
 from router_bls.launcher.settings import Settings
+from router_bls.launcher.sizing import CORES_PER_INSTANCE
 from router_bls.launcher.usage import since
 from router_bls.protocol.errors import RouterError, SetupError
 from router_bls.protocol.tensors import Tensors
@@ -88,8 +89,12 @@ class Rig:
         clients = clients or min(max(2, requests // 4), _MAX_CLIENTS)
         capacity = closed_loop(self._send, max(requests, 2 * clients), clients).rate
         used = {model for model, usage in self._control.usage().items() if usage.requests}
-        for model in used & self._control.computing().keys():
-            self.configs[model] = self._scratch.whole_config(model) or self._control.config(model)
+        loaded = self._control.computing()
+        for model in used & loaded.keys():
+            config = self.configs[model] = self._scratch.whole_config(model) or loaded[model]
+            if CORES_PER_INSTANCE in config.parameters:  # so that a profile has what was measured
+                groups = config.instance_group
+                (groups[0] if groups else groups.add()).count = Knobs.of(loaded[model]).instances
         if not self.configs:
             raise SetupError("The samples reach no stateless model, so there is nothing to tune.")
         self._loaded.update(self.present)
