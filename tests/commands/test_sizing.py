@@ -59,7 +59,7 @@ def test_serve_sizes_only_the_models_that_ask_and_keeps_their_counts_over_a_rest
             running = [worker.model for worker in server.workers()]
             return [running.count(name) for name in configs]
 
-        servers.wait_for(lambda: counts() == [3, 1, 1, 1])
+        servers.wait_for(lambda: counts() == [3, 1, 1, 1] and "Ready" in server.log.read_text())
         log = server.log.read_text()
         assert "sized has 3 instances" in log
         assert "whole is an ensemble" in log
