@@ -149,9 +149,8 @@ def test_plain_tritonserver_with_the_least_shared_memory(engine, full, tmp_path)
     options = [*OCR, "--shm-size=256m", mount(poster, "/poster.png")]
     with engine.run(full, *PLAIN, options=options) as container:
         container.wait_for_line("Started Metrics Service")
-        assert read(container, "/poster.png", "ocr_en") == (
-            f"[StatusCode.UNAVAILABLE] [unavailable] {OUT_OF_MEMORY}"
-        )
+        # Its pixels would not fit twice, and they never go through shared memory.
+        assert read(container, "/poster.png", "ocr_en")["pages"][0]["width"] == 8000
         assert_fuses_the_sample(container)
         assert health_check(container).returncode == 0
         assert container.stop() == 0
