@@ -281,27 +281,31 @@ def test_routes_that_lead_from_server_to_server_in_a_circle_fail(all_of, client)
 
 
 def test_one_trace_runs_from_the_caller_down_to_each_routed_call(all_of):
-    near, trace, caller = all_of.near, uuid.uuid4().hex, "00000000000000ab"
+    near, caller = all_of.near, "00000000000000ab"
     far = f"{{model: a, url: '{all_of.open.url}'}}"
     near.set_routes(routes(ab="{split: {b: 1}}", b="{model: b, version: 1, merge: true}", a=far))
     near.infer("pick", {"X": X[:2]}, {"models": "ab,a"})  # which nobody traces
-    headers = {"traceparent": f"00-{trace}-{caller}-01"}
-    near.infer("pick", {"X": X[:3]}, {"models": "ab,a"}, headers=headers)
+    # Over gRPC, Triton overlooks a few traceparents in a hundred. So the far server gets several.
+    traces = [uuid.uuid4().hex for _ in range(8)]
+    for trace in traces:
+        headers = {"traceparent": f"00-{trace}-{caller}-01"}
+        near.infer("pick", {"X": X[:3]}, {"models": "ab,a"}, over="http", headers=headers)
 
-    def named():
-        spans = {span.name: span for span in all_of.spans if span.trace == trace}
-        return spans if spans.keys() >= {"pick", "call a", "call b", "a"} else None
-
-    spans, by_id = wait_for(named), {span.id: span for span in all_of.spans}
+    def having(*names):
+        each = ({s.name: s for s in all_of.spans if s.trace == trace} for trace in traces)
+        return [spans for spans in each if spans.keys() >= set(names)]
 
     def above(span):
-        return [span.parent, *above(by_id[span.parent])] if span.parent in by_id else [span.parent]
+        parent = next((each for each in all_of.spans if each.id == span.parent), None)
+        return [span.parent, *above(parent)] if parent else [span.parent]
 
-    assert all(above(span)[-1] == caller for span in spans.values())
+    wait_for(lambda: len(having("pick", "call a", "call b")) == len(traces))
+    spans = wait_for(lambda: having("a"))[0]
+    wait_for(lambda: all(above(span)[-1] == caller for span in spans.values()))  # parents end last
     assert spans["call a"].id in above(spans["a"])
     expected = {"route": "ab", "arm": "b", "model": "b", "version": "1", "rows": 3, "status": "ok"}
     assert {key: spans["call b"].attributes[f"router_bls.{key}"] for key in expected} == expected
-    assert sum(span.name.startswith("call ") for span in all_of.spans) == 2
+    assert sum(span.name.startswith("call ") for span in all_of.spans) == 2 * len(traces)
 
 
 def test_of_two_servers_a_slow_one_gets_less_and_a_stopped_one_nothing(all_of, client, tmp_path):
