@@ -6,6 +6,7 @@ from PIL import Image
 
 from router_bls.launcher.settings import Ports
 from router_bls.tools.tuning.rig import scratch_copy
+from router_bls.triton.machine import usable_cores
 from router_bls.triton.repository import Repository
 from tests.support import servers, toys
 from tests.support.paths import ROOT
@@ -46,6 +47,19 @@ def test_tune_writes_a_profile_that_serve_selects(repository, tmp_path):
         calls = json.loads(reply.as_numpy("REPORT").item())["calls"]
         assert sorted(call["rows"] for call in calls) == [1, 3, 3]
     assert "was not written by tune" in tune(repository, "--goal", "throughput").stderr
+
+
+@pytest.mark.large
+def test_tune_starts_from_the_sized_count_and_its_profile_has_the_measured_one(repository):
+    cores = f'{{ key: "cores_per_instance" value {{ string_value: "{usable_cores() / 8}" }} }}'
+    with (repository / "m" / "config.pbtxt").open("a") as config:
+        config.write(f"parameters {cores}\ninstance_group {{ kind: KIND_CPU }}\n")
+    done = tune(repository, "--goal", "throughput", "--budget", 15, "--clients", 8, "--json")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert report["present"]["models"]["m"]["instances"] == 2
+    profile = (repository / "m" / "configs" / "throughput.pbtxt").read_text()
+    assert f"count: {report['chosen']['models']['m']['instances']}\n" in profile
 
 
 @pytest.mark.large

@@ -24,7 +24,7 @@ class Stamp(Stage):
         self._workers = Workers(os.getppid())
         self._workers.alive()
         self._configs = LoadedConfigs(self.instance.repository)
-        self._revived_at: dict[str, float] = {}
+        self._revived_at: dict[str, float] = {}  # kept, since a load from disk drops the mark
 
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         ensemble = self.instance.repository.config(self.instance.setting("for"))

@@ -29,8 +29,7 @@ class Knobs:
     def applied_to(self, config: Any) -> Any:
         changed = deepcopy(config)
         if self.instances != Knobs.of(config).instances:
-            groups = changed.instance_group
-            (groups[0] if groups else groups.add()).count = self.instances
+            set_instances(changed, self.instances)
         changed.max_batch_size = self.max_batch_size
         if self.max_queue_delay_microseconds is not None:
             batcher = changed.dynamic_batching
@@ -75,3 +74,8 @@ class Knobs:
             for name, value in vars(self).items()
             if value != getattr(before, name)
         )
+
+
+def set_instances(config: Any, count: int) -> None:
+    groups = config.instance_group
+    (groups[0] if groups else groups.add()).count = count

@@ -17,7 +17,7 @@ from router_bls.launcher.sizing import CORES_PER_INSTANCE
 from router_bls.launcher.usage import since
 from router_bls.protocol.errors import RouterError, SetupError
 from router_bls.protocol.tensors import Tensors
-from router_bls.tools.tuning.knobs import Knobs
+from router_bls.tools.tuning.knobs import Knobs, set_instances
 from router_bls.tools.tuning.search import Choice, Trial
 from router_bls.tools.tuning.traffic import closed_loop, open_loop
 from router_bls.triton.repository import CONFIG, Repository, config_text
@@ -93,8 +93,7 @@ class Rig:
         for model in used & loaded.keys():
             config = self.configs[model] = self._scratch.whole_config(model) or loaded[model]
             if CORES_PER_INSTANCE in config.parameters:  # so that a profile has what was measured
-                groups = config.instance_group
-                (groups[0] if groups else groups.add()).count = Knobs.of(loaded[model]).instances
+                set_instances(config, Knobs.of(loaded[model]).instances)
         if not self.configs:
             raise SetupError("The samples reach no stateless model, so there is nothing to tune.")
         self._loaded.update(self.present)
