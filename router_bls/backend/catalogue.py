@@ -46,7 +46,8 @@ class Catalogue:
 
     def info(self, model: str) -> ModelInfo:
         if model not in (infos := self._infos):
-            infos[model] = info_of(model, self.config, self._repository.routers())
+            routers = set(filter(self._repository.has_routes, self.members(model)))
+            infos[model] = info_of(model, self.config, routers)
         return infos[model]
 
     def could_discover(self, model: str) -> bool:

@@ -12,7 +12,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import triton_python_backend_utils as pb_utils
@@ -34,7 +33,7 @@ except ModuleNotFoundError:  # it is larger than all the rest of a bundle
     from asyncio import new_event_loop  # type: ignore[assignment]
 
 # Each question is a trip to Triton's process, so a quick request is never asked about.
-_CANCEL_POLL_SECONDS, _MOST_POLLED = 0.1, 128
+_CANCEL_POLL_SECONDS, _RESTS_A_POLL = 0.1, 20
 _YOUNG_OBJECTS = 10_000  # at the usual 700, the collector goes through every request in progress
 
 
@@ -191,19 +190,18 @@ class Deferred(ABC):
             self._next_poll = task.get_loop().call_later(_CANCEL_POLL_SECONDS, self._poll_cancels)
 
     def _poll_cancels(self) -> None:
-        """Each request that is asked about goes to the back of the line."""
-        now, self._next_poll = time.monotonic(), None
-        for task, (sender, since) in list(islice(self._cancellable.items(), _MOST_POLLED)):
-            if now < since + _CANCEL_POLL_SECONDS:
-                break
-            del self._cancellable[task]
-            if sender.is_cancelled():
-                task.cancel()
-            else:
-                self._cancellable[task] = _Waiting(sender, now)
-        if self._cancellable:
-            loop = asyncio.get_running_loop()
-            self._next_poll = loop.call_later(_CANCEL_POLL_SECONDS, self._poll_cancels)
+        """One at a time and with rests, since the loop stands still until Triton has replied."""
+        began, self._next_poll = time.monotonic(), None
+        for task, (sender, since) in self._cancellable.items():
+            if (wait := since + _CANCEL_POLL_SECONDS - began) <= 0:
+                del self._cancellable[task]
+                if sender.is_cancelled():
+                    task.cancel()
+                else:  # to the back of the line
+                    self._cancellable[task] = _Waiting(sender, began)
+                wait = min(_RESTS_A_POLL * (time.monotonic() - began), _CANCEL_POLL_SECONDS)
+            self._next_poll = self._loop.call_later(wait, self._poll_cancels)
+            return
 
 
 def _traceparent(request: pb_utils.InferenceRequest) -> str | None:

@@ -72,6 +72,8 @@ class Capacity:
     size: float
     is_budgeted: bool = False
     """Whether somebody chose the size."""
+    cores: int = _MOST_LOADING
+    """More loads at once than this would end no sooner, and hold up the models that serve."""
 
     def holds(self, entries: Collection[Entry]) -> bool:
         return len(entries) <= self.count and sum(entry.size for entry in entries) <= self.size
@@ -130,7 +132,7 @@ class ModelCache:
         """Strictly in the order of asking, so that small models cannot starve a large one."""
         # Until one model has been measured, nothing says how many would fit.
         is_slow = all(now > entry.since + _ALONE_SECONDS for entry in self.having("loading"))
-        at_once = _MOST_LOADING
+        at_once = min(capacity.cores, _MOST_LOADING)
         if capacity.is_budgeted and not self.sizes:
             at_once = min(at_once, len(self.having("loading")) + is_slow)
         present, starting = self.having(*PRESENT), []
@@ -167,10 +169,10 @@ def _by_preference(
     yield from (entry for entry in closing if now < entry.since + _CLOSING_SECONDS)
     loaded = [entry for entry in entries if entry.state == "loaded"]
     used = {entry.model: activity.last_used(entry.model) for entry in loaded}
-    for entry in sorted(loaded, key=lambda entry: used[entry.model]):
+    loaded.sort(key=lambda entry: used[entry.model])
+    for entry in loaded:
         if now > used[entry.model] + entry.quiet_seconds and not activity.is_called(entry.model):
             yield entry
     if is_urgent:
-        had_a_turn = (entry for entry in loaded if now > entry.turn_ends)
-        yield from sorted(had_a_turn, key=lambda entry: entry.since)
+        yield from (entry for entry in loaded if now > entry.turn_ends)
     yield from closing

@@ -15,7 +15,8 @@ from router_bls.triton.repositories import Repositories
 from router_bls.triton.repository import CONFIG, members
 from router_bls.triton.workers import Workers, resident
 
-_UNLOAD_SECONDS, _POLL_SECONDS = 30, 0.1
+_UNLOAD_SECONDS, _POLL_SECONDS = 30, 0.25  # at each poll, Triton lists the whole repository
+_LIST_SECONDS = 1
 _LEAKY_SECONDS = 3  # Triton 2.51 never lets go of some models that have streamed
 
 
@@ -23,7 +24,9 @@ class ModelControl:
     """Each method waits, and raises an `Unavailable` whose words are fit for a caller."""
 
     def __init__(self, repository: Repositories, server_pid: int) -> None:
-        self._repository, self._admin, self._pid = repository, own_admin(), server_pid
+        self._repository, self._admin, self._workers = repository, own_admin(), Workers(server_pid)
+        self._steps: dict[str, set[str]] = {}
+        self._list_at = 0.0
 
     def is_ready(self, model: str) -> bool:
         return self._admin.is_ready(model)
@@ -58,10 +61,10 @@ class ModelControl:
 
     def is_a_loaded_step(self, model: str) -> bool:
         """Unloading a step would unload its ensemble too."""
-        return any(
-            model in config.steps and self.is_ready(name)
-            for name, config in self._repository.configs().items()
-        )
+        if time.monotonic() > self._list_at:  # a repository may hold thousands of models
+            self._steps = {name: each.steps for name, each in self._repository.configs().items()}
+            self._list_at = time.monotonic() + _LIST_SECONDS
+        return any(model in steps and self.is_ready(name) for name, steps in self._steps.items())
 
     def size_on_disk(self, model: str) -> int:
         return sum(status.st_size for status in self._files(model))
@@ -72,7 +75,7 @@ class ModelControl:
         return max((status.st_ctime_ns for status in files), default=0)
 
     def resident(self) -> Mapping[str, int]:
-        return resident(Workers(self._pid).alive())
+        return resident(self._workers.alive())
 
     def _files(self, model: str) -> Iterator[os.stat_result]:
         for path in (self._repository.folder_of(model)).rglob("*"):

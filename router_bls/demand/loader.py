@@ -4,8 +4,7 @@ import asyncio
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,8 @@ from router_bls.protocol.request import Chunk, Request
 from router_bls.protocol.target import Target
 from router_bls.telemetry.record import LoadWait
 
-_BUSY_STEP_SECONDS, _IDLE_STEP_SECONDS = 0.02, 1
+# Between looks for what other processes have done. Each holds up requests, since it needs the GIL.
+_BUSY_STEP_SECONDS, _IDLE_STEP_SECONDS = 0.25, 1
 _SESSION_MARGIN_SECONDS, _LOOK_SECONDS = 1, 5
 
 
@@ -47,14 +47,14 @@ class Loader:
         self._calls: dict[asyncio.Future[Any], str] = {}
         self._sessions: dict[tuple[str, int | None, int | str], _Session] = {}
         self._pins: dict[str, Lock] = {}
-        self._wake, self._thread = threading.Event(), threading.Thread(daemon=True)
+        self._wake, self._thread = manager.has_news, threading.Thread(daemon=True)
         self._is_stopped = False
 
     async def hold(self, target: Target, request: Request, *, may_wait: bool) -> LoadWait | None:
         """Until `release`. Says how long it waited, if the model was not loaded."""
         model, chunk = target.model, request.chunk
         began, wait = time.monotonic(), None
-        self._start()
+        self._start(asyncio.get_running_loop())
         while True:
             load_id = self._take(model).load_id()
             if chunk and (model, target.version, chunk.session) in self._sessions:
@@ -150,8 +150,8 @@ class Loader:
 
     async def _wait(self, target: Target, request: Request, seconds: float) -> Loaded:
         loop, time_left = asyncio.get_running_loop(), request.context.time_left()
-        is_first, waiter = not self._waiters, loop.create_future()
-        self._waiters[waiter] = target
+        is_first = all(each.model != target.model for each in self._waiters.values())
+        self._waiters[waiter := loop.create_future()] = target
         if is_first:
             self._wake.set()
         try:
@@ -169,11 +169,11 @@ class Loader:
             raise type(outcome)(str(outcome))
         return outcome
 
-    def _settle(self, waiter: asyncio.Future[Any], outcome: Loaded | RouterError) -> None:
-        if self._waiters.pop(waiter, None):
-            waiter.set_result(outcome)
+    def _settle(self, outcomes: Mapping[str, Loaded | RouterError]) -> None:
+        for waiter in [each for each, target in self._waiters.items() if target.model in outcomes]:
+            waiter.set_result(outcomes[self._waiters.pop(waiter).model])
 
-    def _start(self) -> None:
+    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
         if self._thread.is_alive():
             return
         try:
@@ -181,14 +181,13 @@ class Loader:
         except (OSError, SetupError) as error:
             self._warn(f"cannot load models on demand: {error}")
             raise Unavailable("the server cannot write to its shared memory") from None
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[loop], daemon=True)
         self._thread.start()
 
-    def _run(self) -> None:
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
         while not self._is_stopped:
             self._wake.clear()
-            waiters = self._waiters.copy()
-            wanted = {target.model: target.label for target in waiters.values()}
+            wanted = {target.model: target.label for target in self._waiters.copy().values()}
             try:
                 outcomes = self.manager.step(wanted)
                 for model in (model for model, of in outcomes.items() if isinstance(of, Loaded)):
@@ -196,8 +195,6 @@ class Loader:
             except Exception as error:  # such as a full /dev/shm, which may pass
                 self._warn(f"cannot load models on demand: {error!r}")
                 outcomes = dict.fromkeys(wanted, Unavailable("the server could not load it"))
-            for waiter, target in waiters.items():
-                if outcome := outcomes.get(target.model):
-                    with suppress(RuntimeError):  # the loop has been closed
-                        waiter.get_loop().call_soon_threadsafe(self._settle, waiter, outcome)
-            self._wake.wait(_BUSY_STEP_SECONDS if waiters else _IDLE_STEP_SECONDS)
+            if outcomes:
+                loop.call_soon_threadsafe(self._settle, outcomes)
+            self._wake.wait(_BUSY_STEP_SECONDS if wanted else _IDLE_STEP_SECONDS)

@@ -37,6 +37,8 @@ class Manager:
         self.last_used, self.is_called = locks.last_used, locks.is_called
         self.counts: dict[str, float] = {}
         """Of the whole server, by the name of the gauge."""
+        self.has_news = threading.Event()
+        """A load or an eviction has ended, so another step is due."""
 
     def step(self, wanted: Mapping[str, str]) -> dict[str, Loaded | RouterError]:
         """`wanted` has each model as it is written. Returns those that are now settled."""
@@ -116,8 +118,12 @@ class Manager:
                     waiter.evictions += 1
 
     def _start(self, work: Callable[[Entry], None], entry: Entry) -> None:
+        def run() -> None:
+            work(entry)
+            self.has_news.set()
+
         entry.owner = os.getpid()
-        threading.Thread(target=work, args=(entry,), daemon=True).start()
+        threading.Thread(target=run, daemon=True).start()
 
     def _load(self, entry: Entry) -> None:
         model, began = entry.model, time.monotonic()

@@ -194,6 +194,11 @@ class Repository:
         bundles = (model for model in self.models() if self.bundled_routes(model))
         return sorted({*bundles, *(file.name.removesuffix(ROUTES_SUFFIX) for file in files)})
 
+    def has_routes(self, model: str) -> bool:
+        """Whether it is a router. Unlike `routers`, this lists no folder."""
+        places = (place for each in self.folders for place in (each, each / model))
+        return any((place / f"{model}{ROUTES_SUFFIX}").is_file() for place in places)
+
     def bundled_routes(self, router: str) -> Path | None:
         """The copy in the router's own folder, if that is a bundle."""
         path = self.folder / router / f"{router}{ROUTES_SUFFIX}"

@@ -64,6 +64,19 @@ def test_a_busy_model_leaves_after_its_turn_for_one_that_has_waited(loaded_ago, 
     assert leaving(cache, 1, Activity({"a": NOW - 1})) == expected
 
 
+def test_of_busy_models_the_one_in_most_demand_stays_though_it_came_first():
+    busy = entry("hot", ago=900, load_seconds=3), entry("warm", load_seconds=3)
+    cache = cache_of(*busy, entry("new", "waiting", 2))
+    assert leaving(cache, 2, Activity({"hot": NOW, "warm": NOW - 2})) == ["warm"]
+
+
+@pytest.mark.parametrize(("cores", "expected"), [(1, []), (2, ["a"]), (64, ["a", "b", "c"])])
+def test_no_more_load_at_once_than_there_are_cores(cores, expected):
+    waiting = (entry(model, "waiting", 9 - place) for place, model in enumerate("abcd"))
+    cache = cache_of(entry("first", "loading"), *waiting)
+    assert [each.model for each in cache.to_load(Capacity(9, 9, cores=cores), NOW)] == expected
+
+
 @pytest.mark.parametrize(("closing_for", "expected"), [(1, ["slow"]), (9, ["b"])])
 def test_a_model_whose_calls_do_not_end_is_passed_over(closing_for, expected):
     cache = cache_of(entry("slow", "closing", closing_for), entry("b"), entry("new", "waiting", 9))
