@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from router_bls.calls.concurrency import Permit
 from router_bls.calls.model_info import ModelInfo
@@ -11,6 +11,8 @@ from router_bls.calls.turns import Claim
 from router_bls.protocol.request import Request
 from router_bls.protocol.target import Target
 from router_bls.protocol.tensors import Tensors
+
+Listener = Callable[[BaseException | None], object]
 
 
 @dataclass(slots=True)
@@ -32,15 +34,55 @@ class ModelCall:
     """It holds the rows of several requests, so an error may be one caller's fault."""
 
 
-class InFlight(NamedTuple):
-    task: asyncio.Task[Tensors]
-    """Ends when the model is done. Triton has no way to cancel a call within the server."""
-    outcome: asyncio.Future[Tensors]
-    """What the caller waits for, which may be a time-out."""
+class Flight:
+    """A call that has been sent.
+
+    It settles by its answer, a time-out or a death. It ends when the model is done, which may be
+    later, since Triton has no way to cancel a call within the server. Guards listen for both
+    directly, since each further future would cost a request another turn of the event loop.
+    """
+
+    def __init__(self, work: Coroutine[None, None, Tensors]) -> None:
+        self.task = asyncio.create_task(work)
+        self.task.add_done_callback(self._end)
+        self.outcome: asyncio.Future[Tensors] = self.task.get_loop().create_future()
+        """What the caller waits for. To cancel it leaves the call running."""
+        self.on_settled: list[Listener] = []
+        self.on_ended: list[Listener] = []
+        self.is_settled = False
+
+    def settle(self, error: BaseException | None) -> None:
+        """Only the first time counts. With no error, the task has the answer."""
+        if self.is_settled:
+            return
+        self.is_settled = True
+        _tell(self.on_settled, error)
+        if isinstance(error, asyncio.CancelledError) or self.outcome.done():
+            self.outcome.cancel()
+        elif error:
+            self.outcome.set_exception(error)
+        else:
+            self.outcome.set_result(self.task.result())
+
+    async def settled(self) -> None:
+        if not self.is_settled:
+            event = asyncio.Event()
+            self.on_settled.append(lambda _: event.set())
+            await event.wait()
+
+    def _end(self, task: asyncio.Task[Tensors]) -> None:
+        error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        _tell(self.on_ended, error)
+        self.settle(error)
+
+
+def _tell(listeners: list[Listener], error: BaseException | None) -> None:
+    while listeners:  # which refer to the flight, and would keep its answer in memory
+        listeners.pop(0)(error)
 
 
 Infer = Callable[[Target, Request], Coroutine[None, None, Tensors]]
-Start = Callable[[ModelCall, Permit], InFlight]
+Start = Callable[[ModelCall, Permit], Flight]
 
 
 class Transport(Protocol):

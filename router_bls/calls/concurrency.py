@@ -6,10 +6,10 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from router_bls.calls.fair_share import FairShare, Models
 from router_bls.calls.turns import Claim, Turns, Waiter
+from router_bls.protocol.background import within
 
 _LEFT_FOR_OTHERS, _ALONE_SECONDS = 4, 1
 
@@ -25,11 +25,6 @@ class Permit:
     def can_be_spared(self) -> bool:
         """Whether a write-off would leave a third of the capacity that the limit began with."""
         return 3 * (self._limit.capacity - 1) >= self._limit.full_capacity
-
-    def hold_until(self, call: asyncio.Future[Any]) -> None:
-        call.add_done_callback(
-            lambda _: self.release(answered=not call.cancelled() and call.exception() is None)
-        )
 
     def release(self, *, answered: bool = False) -> None:
         if self.is_written_off:
@@ -71,22 +66,18 @@ class ConcurrencyLimit:
         """None, if no permit came free in time."""
         if (permit := self.try_acquire(claim)) or seconds <= 0:
             return permit
-        loop = asyncio.get_running_loop()
-        turn: asyncio.Future[Permit | None] = loop.create_future()
+        turn: asyncio.Future[Permit | None] = asyncio.get_running_loop().create_future()
         waiting, waiter = self._waiting.setdefault(claim.queue, Turns()), Waiter(claim, turn)
         waiting.add(waiter)
         if waiting.first() is waiter:  # it may be allowed more calls than those that it has passed
             self._admit()
-        timer = loop.call_later(seconds, _expire, turn) if seconds < math.inf else None
         try:
-            return await turn
+            return await within(seconds, turn, lambda: turn.set_result(None))
         except asyncio.CancelledError:
             if not (turn.cancelled() or turn.exception()) and (permit := turn.result()):
                 permit.release()
             raise
         finally:
-            if timer:
-                timer.cancel()
             if turn.cancelled() or turn.exception() or not turn.result():
                 waiting.discard(waiter)
                 self._admit()
@@ -138,8 +129,3 @@ class ConcurrencyLimit:
                 waiter.turn.set_result(permit)
             if not waiter:
                 del self._waiting[queue]
-
-
-def _expire(turn: asyncio.Future[Permit | None]) -> None:
-    if not turn.done():
-        turn.set_result(None)

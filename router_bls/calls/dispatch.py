@@ -1,10 +1,9 @@
 """The one place where the guards are put together."""
 
-import asyncio
 from collections import Counter
 from typing import Any
 
-from router_bls.calls.call import Infer, InFlight, ModelCall, Start, Transport
+from router_bls.calls.call import Flight, Infer, ModelCall, Start, Transport
 from router_bls.calls.concurrency import ConcurrencyLimit, Permit
 from router_bls.calls.fair_share import Models
 from router_bls.calls.guards.breaker import Breakers
@@ -84,12 +83,12 @@ class Dispatcher:
     def _holding(self, infer: Infer) -> Start:
         """A call holds its permit, and keeps a model on demand loaded, until it has ended."""
 
-        def start(call: ModelCall, permit: Permit) -> InFlight:
-            task = asyncio.create_task(checked(infer, call))
-            permit.hold_until(task)
+        def start(call: ModelCall, permit: Permit) -> Flight:
+            flight = Flight(checked(infer, call))
+            flight.on_ended.append(lambda error: permit.release(answered=error is None))
             if call.target.load and self.loader:
                 idle_seconds = self.transport.describe(call.target).idle_seconds
-                self.loader.follow(call.target, call.request.chunk, task, idle_seconds)
-            return InFlight(task, task)
+                self.loader.follow(call.target, call.request.chunk, flight.task, idle_seconds)
+            return flight
 
         return start

@@ -1,7 +1,6 @@
 """Send the rows of concurrent requests to a model in one call, which costs far less than many."""
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from router_bls.calls.concurrency import Permit
 from router_bls.calls.fair_share import Models
 from router_bls.calls.guards.queue import Queue
 from router_bls.calls.turns import Turns, Waiter
-from router_bls.protocol.background import Background
+from router_bls.protocol.background import Background, within
 from router_bls.protocol.context import Context
 from router_bls.protocol.errors import Late, RouterError, TimedOut
 from router_bls.protocol.parameters import Parameters
@@ -87,14 +86,11 @@ class Merger:
             self._senders.start(self._send_all(key, queue))
         member = _Member(call.claim, loop.create_future(), call, request.rows, time.monotonic())
         queue.members.add(member)
-        time_left = request.context.time_left()
-        timer = loop.call_later(time_left, _expire, member) if time_left < math.inf else None
         try:
-            outputs: Tensors | None = await member.turn
+            time_left = request.context.time_left()
+            outputs: Tensors | None = await within(time_left, member.turn, partial(_expire, member))
         finally:
             queue.members.discard(member)
-            if timer:
-                timer.cancel()
         if outputs is None:
             call.request = _merged([request], queue.parameters)
             return await self._inner.send(call)
@@ -133,11 +129,11 @@ class Merger:
         else:
             check = partial(_check_rows, sum(member.rows for member in members))
             call = replace(first, request=request, check=check, is_merged=True)
-        task, outcome = self._inner.start(call, permit)
-        outcome.add_done_callback(partial(_share_out, members))
+        flight = self._inner.start(call, permit)
+        flight.outcome.add_done_callback(partial(_share_out, members))
         if first.target.url:
             answers = asyncio.gather(*(each.turn for each in members), return_exceptions=True)
-            answers.add_done_callback(lambda _: task.cancel())
+            answers.add_done_callback(lambda _: flight.task.cancel())
 
 
 def _take(queue: _Batches) -> list[_Member]:

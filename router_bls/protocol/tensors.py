@@ -1,6 +1,7 @@
 """The array types that every layer passes around."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,17 +24,21 @@ class Format(NamedTuple):
         """How the tensor differs, as in "float64 and not float32". Empty if it fits."""
         if self.dtype is not None and tensor.dtype != self.dtype:
             return f"{_type_name(tensor.dtype)} and not {_type_name(self.dtype)}"
-        for shape in self.shapes:
-            sizes = zip(shape, tensor.shape, strict=True)
-            if len(shape) == tensor.ndim and all(size in (-1, has) for size, has in sizes):
-                return ""
-        return f"{list(tensor.shape)} and not {list(self.shapes[0])}" if self.shapes else ""
+        if not self.shapes or _is_among(tensor.shape, self.shapes):
+            return ""
+        return f"{list(tensor.shape)} and not {list(self.shapes[0])}"
 
     @classmethod
     def declared(cls, output: Mapping[str, Any], *, batching: bool) -> "Format":
         """From the config that Triton gives a model."""
         shape = (-1,) * batching + tuple(map(int, output["dims"]))
         return cls(numpy_type(output["data_type"]), (shape,))
+
+
+@lru_cache(4096)
+def _is_among(found: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]) -> bool:
+    alike = (zip(shape, found, strict=True) for shape in shapes if len(shape) == len(found))
+    return any(all(size in (-1, has) for size, has in sizes) for sizes in alike)
 
 
 def _type_name(kind: np.dtype[Any]) -> str:

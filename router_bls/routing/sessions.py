@@ -10,7 +10,6 @@ from router_bls.calls.call import ModelCall
 from router_bls.calls.guards.validation import Needs
 from router_bls.calls.turns import Claim
 from router_bls.protocol.answers import Answers, Origin
-from router_bls.protocol.background import with_timeout
 from router_bls.protocol.context import Context
 from router_bls.protocol.errors import BadInput, Late, NoSession, RouterError
 from router_bls.protocol.request import Chunk, Request
@@ -189,8 +188,10 @@ def _by_every_way(routed: Routed, session: _Session) -> Routed:
 
 
 async def _in_time(earlier: asyncio.Future[None], request: Request) -> None:
-    late = Late("the request's deadline passed while an earlier chunk was running")
-    await with_timeout(earlier, request.context.time_left(), lambda: late)
+    if not earlier.done():
+        await asyncio.wait([earlier], timeout=request.context.time_left())
+    if not earlier.done():
+        raise Late("the request's deadline passed while an earlier chunk was running")
 
 
 def _leaves_no_gap(error: RouterError, session: _Session) -> bool:

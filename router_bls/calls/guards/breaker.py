@@ -3,9 +3,8 @@
 import asyncio
 import time
 from enum import IntEnum
-from typing import Any
 
-from router_bls.calls.call import InFlight, ModelCall, Start
+from router_bls.calls.call import Flight, ModelCall, Start
 from router_bls.calls.concurrency import Permit
 from router_bls.protocol.errors import BadInput, BreakerOpen, Busy, Late, TimedOut
 from router_bls.protocol.target import BreakerSettings, Target
@@ -74,12 +73,12 @@ class Breakers:
         )
 
     def guard(self, start: Start) -> Start:
-        def judged(call: ModelCall, permit: Permit) -> InFlight:
+        def judged(call: ModelCall, permit: Permit) -> Flight:
             breaker, request, is_merged = self.of(call.target), call.request.context, call.is_merged
             flight = start(call, permit)
             breaker.start(request)
-            flight.outcome.add_done_callback(
-                lambda done: breaker.finish(request, healthy=_health(done, is_merged=is_merged))
+            flight.on_settled.append(
+                lambda error: breaker.finish(request, healthy=_health(error, is_merged=is_merged))
             )
             return flight
 
@@ -102,13 +101,10 @@ class Breakers:
         self._by_model.pop(model, None)
 
 
-def _health(outcome: asyncio.Future[Any], *, is_merged: bool) -> bool | None:
+def _health(error: BaseException | None, *, is_merged: bool) -> bool | None:
     """A caller's bad input or short deadline says nothing about a model, nor does a full queue."""
-    if outcome.cancelled():
-        return None
-    error = outcome.exception()
     if error is None:
         return True
     if is_merged and not isinstance(error, TimedOut):
         return None  # its requests are sent again alone, and those calls will tell
-    return None if isinstance(error, BadInput | Late | Busy) else False
+    return None if isinstance(error, BadInput | Late | Busy | asyncio.CancelledError) else False

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
-from router_bls.calls.call import ModelCall, Start
+from router_bls.calls.call import Flight, ModelCall, Start
 from router_bls.calls.concurrency import ConcurrencyLimit, Permit
 from router_bls.calls.fair_share import Models
 from router_bls.calls.turns import Turns, Waiter
-from router_bls.protocol.background import with_timeout
+from router_bls.protocol.background import within
 from router_bls.protocol.errors import Busy, Late, RouterError
 from router_bls.protocol.tensors import Tensors
 
@@ -34,12 +34,12 @@ class Queue:
         permit, sent = permit or self.try_permit(call), 0.0
         if permit is None:
             permit, sent = await self.wait_for_permit(call), time.monotonic()
-        task, outcome = self.start(call, permit)
+        flight, time_left = self.start(call, permit), call.request.context.time_left()
         try:
-            outputs = await with_timeout(outcome, call.request.context.time_left(), _late)
+            outputs = await within(time_left, flight.outcome, lambda: _give_up(flight))
         finally:
             if call.target.url:
-                task.cancel()
+                flight.task.cancel()
         if sent:
             self._recent[call.claim.models].append((now := time.monotonic(), now - sent))
         return outputs
@@ -92,5 +92,6 @@ class Queue:
         return self._remote if call.target.url else self._local
 
 
-def _late() -> Late:
-    return Late("no answer by the request's deadline")
+def _give_up(flight: Flight) -> None:
+    """The call has not settled: its guards still want to know how it goes."""
+    flight.outcome.set_exception(Late("no answer by the request's deadline"))

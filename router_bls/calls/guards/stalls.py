@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from router_bls.calls.call import InFlight, ModelCall, Start
+from router_bls.calls.call import Flight, ModelCall, Start
 from router_bls.calls.concurrency import Permit
 from router_bls.protocol.target import Target
 
@@ -23,7 +23,6 @@ class ModelVersion(NamedTuple):
 
 @dataclass(slots=True)
 class _Call:
-    outcome: asyncio.Future[Any]
     held: Permit
     starts: int | str | None
     """The session that it is the first chunk of."""
@@ -48,42 +47,39 @@ class Stalls:
 
     def __init__(self, before_retry: Callable[[str], None]) -> None:
         self._before_retry = before_retry
-        self._calls: dict[ModelVersion, dict[asyncio.Future[Any], _Call]] = defaultdict(dict)
+        self._calls: dict[ModelVersion, dict[Flight, _Call]] = defaultdict(dict)
         self._retries: dict[ModelVersion, asyncio.TimerHandle] = {}
 
     def guard(self, start: Start) -> Start:
-        def watched(call: ModelCall, permit: Permit) -> InFlight:
-            flight = task, outcome = start(call, permit)
+        def watched(call: ModelCall, permit: Permit) -> Flight:
+            flight = start(call, permit)
             served, chunk = ModelVersion(call.target.id, call.target.version), call.request.chunk
             starts = chunk.session if chunk and chunk.start else None
-            sent = self._calls[served][task] = _Call(
-                outcome, permit, starts, served in self._retries
-            )
+            sent = self._calls[served][flight] = _Call(permit, starts, served in self._retries)
 
             def settled(_: object) -> None:
-                sent.has_timed_out = not task.done()
+                sent.has_timed_out = not flight.task.done()
                 if sent.has_timed_out and not (permit.is_written_off or served in self._retries):
                     self._retry_in(_AFTER_TIMEOUT_SECONDS, served)
 
-            outcome.add_done_callback(settled)
-            task.add_done_callback(lambda _: self._ended(served, task))
+            flight.on_settled.append(settled)
+            flight.on_ended.append(lambda error: self._ended(served, flight, error))
             return flight
 
         return watched
 
     async def wait_for_start(self, target: Target, session: int | str) -> None:
         """A first chunk that has been sent goes on waiting for a slot, even if nobody wants it."""
-        calls = self._calls[ModelVersion(target.id, target.version)].values()
-        if outcomes := [call.outcome for call in calls if call.starts == session]:
-            await asyncio.wait(outcomes)
+        for flight, call in list(self._calls[ModelVersion(target.id, target.version)].items()):
+            if call.starts == session:
+                await flight.settled()
 
     def died(self, model: str, error: Exception) -> None:
         """Triton never answers some of the requests that a dead process held."""
         for served in self._versions(model):
-            for call in list(self._calls[served].values()):
-                if not call.outcome.done():
-                    call.outcome.set_exception(error)
+            for flight, call in list(self._calls[served].items()):
                 call.held.write_off()
+                flight.settle(error)
 
     def reloaded(self, model: str) -> None:
         """A new process has started for the model, or an old one has ended."""
@@ -96,9 +92,9 @@ class Stalls:
     def _versions(self, model: str) -> list[ModelVersion]:
         return [served for served in self._calls if served.model == model]
 
-    def _ended(self, served: ModelVersion, call: asyncio.Future[Any]) -> None:
-        ended = self._calls[served].pop(call)
-        if served not in self._retries or call.cancelled() or call.exception():
+    def _ended(self, served: ModelVersion, flight: Flight, error: BaseException | None) -> None:
+        ended = self._calls[served].pop(flight)
+        if served not in self._retries or error:
             return
         # A retry or a reload makes suspects of all calls, a probe that then answers in time too.
         if not ended.is_suspect or (ended.is_probe and not ended.has_timed_out):
