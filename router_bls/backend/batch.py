@@ -4,13 +4,13 @@ So `execute` waits a moment for its requests. No new request starts meanwhile, s
 the event loop has nothing to do, and is left out if waits have lately been in vain.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
-import triton_python_backend_utils as pb_utils
+if TYPE_CHECKING:
+    import triton_python_backend_utils as pb_utils
 
 Responses = list["pb_utils.InferenceResponse | None"]
 
