@@ -181,8 +181,11 @@ def _contests(
 
     def filling(entry: str) -> Callable[[], float]:
         def measure() -> float:
+            send = partial(in_flight, client, at_once=2 * _IN_FLIGHT)
+            # For a model's first second, a router keeps a third of its threads for other models.
+            send(repeat(request_for(entry, "fixed"), 640))
             began = time.perf_counter()
-            in_flight(client, repeat(request_for(entry, "fixed"), 2560), 2 * _IN_FLIGHT)
+            send(repeat(request_for(entry, "fixed"), 2560))
             return 2560 / (time.perf_counter() - began)
 
         return measure

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,6 +41,8 @@ _PEER_SECONDS = 30
 class _Seen:
     warm: list[float] = field(default_factory=list)
     cold: list[float] = field(default_factory=list)
+    direct: list[float] = field(default_factory=list)
+    """Calls to the likeliest model that pass the router by."""
     failures: list[str] = field(default_factory=list)
 
 
@@ -67,6 +70,8 @@ def tenants(
         "no loading, after": after.warm,
         "on demand, warm": seen.warm,
         "on demand, cold": seen.cold,
+        "no router, no loading": before.direct + after.direct,
+        "no router, beside the loads": seen.direct,
     }
     rows = [
         {
@@ -149,7 +154,10 @@ def _footprint(triton: psutil.Process, router: psutil.Process) -> dict[str, floa
 
 @contextmanager
 def _traffic(settings: Settings, weights: Any, rate: float) -> Iterator[_Seen]:
-    """At a steady rate, whatever the server does, so that slow answers hide nothing."""
+    """At a steady rate, whatever the server does, so that slow answers hide nothing.
+
+    Half as many calls again go straight to a model, to show what the loads cost without a router.
+    """
     seen, done, random = _Seen(), threading.Event(), np.random.default_rng(0)
     inputs = infer_inputs({"X": np.zeros(16, np.uint8)})
     room = threading.Semaphore(0)
@@ -166,11 +174,19 @@ def _traffic(settings: Settings, weights: Any, rate: float) -> Iterator[_Seen]:
 
         return record
 
+    def record_direct(began: float, result: Any, error: Exception | None) -> None:
+        if not error:  # or it has not been loaded yet
+            seen.direct.append(time.monotonic() - began)
+        room.release()
+
     def send(client: Any) -> None:
         start, count = time.monotonic(), 0
-        while not done.wait(max(0, start + count / rate - time.monotonic())):
-            chosen = {"models": _name(random.choice(len(weights), p=weights / weights.sum()))}
-            client.async_infer("router", inputs, recorder(time.monotonic()), parameters=chosen)
+        while not done.wait(max(0, start + count / (1.5 * rate) - time.monotonic())):
+            if count % 3:
+                chosen = {"models": _name(random.choice(len(weights), p=weights / weights.sum()))}
+                client.async_infer("router", inputs, recorder(time.monotonic()), parameters=chosen)
+            else:
+                client.async_infer(_name(0), inputs, partial(record_direct, time.monotonic()))
             count += 1
         for _ in range(count):
             room.acquire()
