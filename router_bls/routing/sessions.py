@@ -188,8 +188,8 @@ def _by_every_way(routed: Routed, session: _Session) -> Routed:
 
 
 async def _in_time(earlier: asyncio.Future[None], request: Request) -> None:
-    if not earlier.done():
-        await asyncio.wait([earlier], timeout=request.context.time_left())
+    """It waits even for one that is done, since that one's callbacks may fail the session."""
+    await asyncio.wait([earlier], timeout=request.context.time_left())
     if not earlier.done():
         raise Late("the request's deadline passed while an earlier chunk was running")
 

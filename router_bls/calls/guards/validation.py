@@ -61,7 +61,7 @@ class Expected(NamedTuple):
         expected = (*needs.outputs, *(target.outputs or info.outputs))
         for name in needs.confidences if is_trusted else expected:
             if name not in outputs and self._is_required(name):
-                gave = ", ".join(outputs) or "none"
+                gave = ", ".join(outputs) or "none under a name that its config declares"
                 raise RouterError(f"it gave no output {name!r} (it gave: {gave})")
         if not (outputs or is_trusted):
             raise RouterError("it gave no outputs")

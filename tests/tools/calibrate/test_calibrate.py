@@ -22,29 +22,22 @@ def poor_page(chance):
     return page.filter(ImageFilter.GaussianBlur(chance.uniform(0.08, 0.15) * size))
 
 
-def check_held_out(server, scratch, draw, counts, cascade_name, last):
+def test_thresholds_for_ocr_hold_on_pages_that_were_not_seen(tmp_path):
     """The first step alone must miss the goal, or any threshold would do."""
-    chance, options = Random(0), ("--url", server.url, "--routes", server.routes, "--json")
-    for name, count in zip(("seen", "unseen"), counts, strict=True):
-        (scratch / name).mkdir()
+    chance, routes = Random(0), shutil.copy(REPOSITORY / "ocr_router.routes.yaml", tmp_path)
+    for name, count in (("seen", 70), ("unseen", 40)):
+        (tmp_path / name).mkdir()
         for number in range(count):
-            draw(chance).save(scratch / name / f"{number}.png")
-    goal = "--agreement=0.9", "--confidence=0.9", "--plot", scratch / "calibrate.png"
-    done = run("calibrate", cascade_name, scratch / "seen", "--apply", *goal, *options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    found = json.loads(done.stdout)
-    server.wait_for_revision(server.routes.read_bytes())
-    done = run(
-        "compare", last, cascade_name, scratch / "unseen", "--out", scratch / "c.html", *options
-    )
-    unseen = json.loads(done.stdout)
-    alone, cascade = (route["rows"][f"{last}:1"] for route in unseen["routes"])
-    print(found["chosen"], found["points"][-1], unseen["agreement"], cascade, alone)
+            poor_page(chance).save(tmp_path / name / f"{number}.png")
+    goal = "--agreement=0.9", "--confidence=0.9", "--plot", tmp_path / "calibrate.png"
+    with servers.plain(REPOSITORY, tmp_path, "ocr_router", ROUTER_BLS_ROUTES=routes) as server:
+        options = "--url", server.url, "--routes", server.routes, "--json"
+        done = run("calibrate", "base", tmp_path / "seen", "--apply", *goal, *options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        found = json.loads(done.stdout)
+        server.wait_for_revision(server.routes.read_bytes())
+        options += "--out", tmp_path / "c.html"
+        unseen = json.loads(run("compare", "ocr_zh", "base", tmp_path / "unseen", *options).stdout)
+    alone, cascade = (route["rows"]["ocr_zh:1"] for route in unseen["routes"])
     assert found["points"][-1]["agreement"] < 0.9 <= unseen["agreement"]
     assert cascade < 0.9 * alone
-
-
-def test_ocr(tmp_path):
-    routes = shutil.copy(REPOSITORY / "ocr_router.routes.yaml", tmp_path)
-    with servers.plain(REPOSITORY, tmp_path, "ocr_router", ROUTER_BLS_ROUTES=routes) as server:
-        check_held_out(server, tmp_path, poor_page, (70, 40), "base", "ocr_zh")
