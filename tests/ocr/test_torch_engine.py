@@ -139,7 +139,7 @@ def test_once_warm_any_number_of_rows_is_replayed_and_nothing_more_is_captured(g
     replays = sum(graph.replays for graph in graphs)
     assert_squares(network, [rows(3), rows(4) + 1, rows(37, 5), rows(1), rows(9)])
     assert len(graphs) == 2 * len(BATCH_SIZES)
-    assert sum(graph.replays for graph in graphs) == replays + 7
+    assert sum(graph.replays for graph in graphs) == replays + 5  # 17 narrow rows, and 37 wide
     assert network.run([]) == []
 
 

@@ -64,8 +64,8 @@ class TorchNetwork:
     def warm_up(self, inputs: Sequence[Array]) -> None:
         """Plan and capture each shape at each batch size."""
         for rows in inputs:  # largest first, so that later graphs fit in the memory of the first
-            sizes = sorted(self._sizes, reverse=True) or [len(rows)]
-            self.run([np.zeros((size, *rows.shape[1:]), rows.dtype) for size in sizes])
+            for size in sorted(self._sizes, reverse=True) or [len(rows)]:
+                self.run([np.zeros((size, *rows.shape[1:]), rows.dtype)])
         if self._is_fast:
             _thread.submit(self._runner.trim).result()
 

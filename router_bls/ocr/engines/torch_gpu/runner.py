@@ -1,5 +1,6 @@
 """Batches to the device and answers back, on one stream and with one wait for them all."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,8 +25,8 @@ class _Capture(NamedTuple):
 class Runner:
     """Runs a program, and replays it as a CUDA graph for the first `max_graphs` shapes.
 
-    With `sizes`, rows are cut and padded into batches of those sizes, so that shapes are few.
-    It is for one thread only.
+    With `sizes`, the rows of all inputs of one shape are cut and padded into batches of those
+    sizes, so that shapes are few. It is for one thread only.
     """
 
     def __init__(self, program: Program, sizes: Sequence[int], max_graphs: int) -> None:
@@ -38,13 +39,23 @@ class Runner:
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         """The program's outputs for each input, in order."""
+        alike = defaultdict(list)
+        for at, rows in enumerate(inputs):
+            alike[rows.shape[1:] if self._sizes else at].append(at)
         # The device comes first, or leaving the stream would set up GPU 0 for nothing.
         device = torch.cuda.device(self._program.device if self._on_gpu else -1)
         with device, torch.cuda.stream(self._stream), torch.inference_mode():
-            started = [[self._start(part) for part in self._parts(rows)] for rows in inputs]
+            groups = ([inputs[at] for at in group] for group in alike.values())
+            started = [list(map(self._start, self._parts(group))) for group in groups]
         if self._stream is not None:
             self._stream.synchronize()
-        return [[np.concatenate(each) for each in zip(*parts, strict=True)] for parts in started]
+        results: list[list[Array]] = [[] for _ in inputs]
+        for group, parts in zip(alike.values(), started, strict=True):
+            ends = np.cumsum([len(inputs[at]) for at in group])
+            for output in map(np.concatenate, zip(*parts, strict=True)):
+                for at, own in zip(group, np.split(output, ends[:-1]), strict=True):
+                    results[at].append(own)
+        return results
 
     def trim(self) -> None:
         """Give other processes the memory that torch kept from runs outside the graphs."""
@@ -52,8 +63,10 @@ class Runner:
             with torch.cuda.device(self._program.device):
                 torch.cuda.empty_cache()
 
-    def _parts(self, rows: Array) -> list[Array]:
-        most = max(self._sizes, default=len(rows))
+    def _parts(self, group: list[Array]) -> list[Array]:
+        if not self._sizes:
+            return group
+        rows, most = np.concatenate(group), max(self._sizes)
         return [rows[start : start + most] for start in range(0, len(rows), most)]
 
     def _start(self, rows: Array) -> list[Array]:
