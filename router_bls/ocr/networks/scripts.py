@@ -11,7 +11,7 @@ import numpy as np
 from postprocess_ensemble.script import MIRRORED, MIXED, NAMED_SCRIPTS, ROUTED_SCRIPTS, UNKNOWN
 from router_bls.ocr.engines.network import Compiler, Recipe
 from router_bls.ocr.networks.contrast import evened
-from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
+from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, plan_windows
 from router_bls.protocol.tensors import Array
 
 BASE_SCRIPTS = ("latin", "chinese")
@@ -22,8 +22,6 @@ SCRIPTS = (*BASE_SCRIPTS, *ROUTED_SCRIPTS, *FOREIGN)
 
 GRAPH = Path(__file__).with_name("scripts.onnx")
 STRIP_HEIGHT = 32
-
-_BATCH_COLUMNS = 65536  # bounds a GPU batch's memory
 
 
 class Verdict(NamedTuple):
@@ -77,7 +75,8 @@ class ScriptClassifier:
         """For each BGR line crop, the logits of `SCRIPTS`. They depend on that line alone."""
         greys = [cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY) for crop in crops]
         lines = [strips(grey) for grey in greys]
-        found = iter(self._predict([strip for line in lines for strip in line]))
+        results = self._network.run([strip[None, None] for line in lines for strip in line])
+        found = (logits[0] for [logits] in results)
         # Another script anywhere along a line makes it a line of that script.
         scores = [max((next(found) for _ in line), key=_foreignness) for line in lines]
         return [
@@ -106,17 +105,6 @@ class ScriptClassifier:
                 chinese = words[:, 1] - np.logaddexp.reduce(np.delete(words, [1, -1], 1), axis=1)
                 logits[-1] += max(chinese.max(), words[:, -1].max() + 2)  # a word, or part of one
         return list(page), share
-
-    def _predict(self, windows: Sequence[Array]) -> list[Array]:
-        max_columns = _BATCH_COLUMNS if self._network.batches else 0
-        groups = group_by_width([window.shape[1] for window in windows], max_columns)
-        batches = [np.stack([windows[index] for index in group])[:, None] for group in groups]
-        found = {
-            index: row
-            for group, [logits] in zip(groups, self._network.run(batches), strict=True)
-            for index, row in zip(group, logits, strict=True)
-        }
-        return [found[index] for index in range(len(windows))]
 
 
 def strips(grey: Array) -> list[Array]:
