@@ -33,7 +33,6 @@ class _Engine(Protocol):
 @dataclass
 class _Timed:
     network: Network
-    batches: bool
     seconds: float = 0
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
@@ -59,7 +58,7 @@ class _Reader:
 
         def timed(recipe: Recipe, *, small: bool) -> Network:
             network = engine(recipe, small_inputs=small)
-            self._networks.append(_Timed(network, network.batches))
+            self._networks.append(_Timed(network))
             return self._networks[-1]
 
         self._pages = pages

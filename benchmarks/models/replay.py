@@ -15,8 +15,6 @@ _SAMPLED_BYTES = 1 << 16  # reading all of a page would add to what is measured
 
 
 class Replayed:
-    batches = False
-
     def __init__(self, recipe: Recipe, **options: Any) -> None:
         self._network = compile_graph(recipe, **options)
         self._answers: dict[object, list[Array]] = {}

@@ -21,7 +21,7 @@ from router_bls.ocr.networks import alphabet, bidi, specimens
 from router_bls.ocr.networks.detector import Detector
 from router_bls.ocr.networks.heads import Classifier, fold_gates, fold_upsampling
 from router_bls.ocr.networks.recogniser import Recogniser
-from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, group_by_width, plan_windows
+from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, plan_windows
 from router_bls.protocol.errors import SetupError
 from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
@@ -113,15 +113,6 @@ def test_windows_change_a_lines_width_only_a_little(width):
     count, each = plan_windows(width)
     assert each in WIDTHS
     assert 0.85 < (count * each - (count - 1) * OVERLAP) / width < 1.15
-
-
-@given(st.lists(st.sampled_from(WIDTHS)), st.integers(0, 4000))
-def test_batches_hold_each_line_once_and_one_width_each(widths, budget):
-    groups = group_by_width(widths, budget)
-    assert sorted(index for group in groups for index in group) == list(range(len(widths)))
-    for group in groups:
-        assert len({widths[index] for index in group}) == 1
-        assert len(group) == 1 or len(group) * widths[group[0]] <= budget
 
 
 def test_ctc_merges_repeats_but_not_across_a_blank():

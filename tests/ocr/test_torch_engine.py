@@ -39,8 +39,6 @@ TORCH = partial(TorchNetwork, device="cpu", small_inputs=True, warn=pytest.fail,
 class OpenVinoInFloats:
     """The CPU's engine may use bf16, whose rounding would hide a small error."""
 
-    batches = False
-
     def __init__(self, recipe):
         core, floats = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
         self._model = core.compile_model(core.read_model(recipe.graph(), b""), "CPU", floats)

@@ -24,11 +24,8 @@ class Recipe(NamedTuple):
 class Network(Protocol):
     """A compiled graph with one input."""
 
-    batches: bool
-    """Whether inputs of one shape run faster stacked than apart."""
-
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
-        """The graph's outputs for each input, in order."""
+        """The graph's outputs for each input, in order. The engine stacks inputs if that pays."""
 
     def warm_up(self, inputs: Sequence[Array]) -> None:
         """Pay now for what would hold up the first requests in these shapes."""

@@ -23,8 +23,6 @@ _KEPT_KERNELS = 400
 
 
 class OpenVinoNetwork:
-    batches = False
-
     def __init__(self, recipe: Recipe, *, small_inputs: bool) -> None:
         """Small inputs run side by side, a core each; a large one gets every core."""
         core = openvino.Core()

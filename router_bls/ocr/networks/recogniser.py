@@ -15,13 +15,7 @@ from router_bls.ocr.networks.alphabet import (
     latin_classes,
     with_lost_spaces,
 )
-from router_bls.ocr.networks.widths import (
-    OVERLAP,
-    WIDTHS,
-    group_by_width,
-    join_windows,
-    plan_windows,
-)
+from router_bls.ocr.networks.widths import OVERLAP, WIDTHS, join_windows, plan_windows
 from router_bls.ocr.networks.word_boxes import Span, spans_of
 from router_bls.protocol.tensors import Array
 from router_bls.weights.folder import Weights
@@ -30,7 +24,6 @@ from router_bls.weights.manifest import Manifest
 _PADDING = 128  # zero, once normalised
 _UNSQUEEZED = 2 * LINE_HEIGHT  # a short line costs little, and has no context to lean on
 _CROWDED_CONFIDENCE = 0.85  # enough to be kept, and little enough for a cascade to read it again
-_BATCH_COLUMNS = 32768  # bounds a GPU batch's memory
 
 
 class Recogniser:
@@ -63,7 +56,8 @@ class Recogniser:
 
     def _steps(self, crops: Sequence[Array]) -> list[tuple[Array, Array]]:
         lines = [self._windows(crop) for crop in crops]
-        found = iter(self._predict([window for line in lines for window in line]))
+        results = self._network.run([window[np.newaxis] for line in lines for window in line])
+        found = ((classes.ravel(), probabilities.ravel()) for probabilities, classes in results)
         joined = (join_windows([next(found) for _ in line]) for line in lines)
         return [with_lost_spaces(*next(joined), crop, self._alphabet) for crop in crops]
 
@@ -86,15 +80,3 @@ class Recogniser:
         stride = width - OVERLAP
         line = cv2.resize(crop, (count * stride + OVERLAP, LINE_HEIGHT))
         return [line[:, index * stride : index * stride + width] for index in range(count)]
-
-    def _predict(self, windows: Sequence[Array]) -> list[tuple[Array, Array]]:
-        """The best class at each step of each window, and its probability."""
-        max_columns = _BATCH_COLUMNS if self._network.batches else 0
-        groups = group_by_width([window.shape[1] for window in windows], max_columns)
-        results = self._network.run([np.stack([windows[i] for i in group]) for group in groups])
-        found = {
-            index: (classes[row, :, 0], probabilities[row, :, 0])
-            for group, (probabilities, classes) in zip(groups, results, strict=True)
-            for row, index in enumerate(group)
-        }
-        return [found[index] for index in range(len(windows))]

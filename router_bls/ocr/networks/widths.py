@@ -7,7 +7,6 @@ up, memory is bounded, and a GPU finds batches.
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -45,15 +44,3 @@ def join_windows(windows: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
         classes = np.concatenate([classes[:keep], next_classes[seam:]])
         probabilities = np.concatenate([probabilities[:keep], next_probabilities[seam:]])
     return classes, probabilities
-
-
-def group_by_width(widths: Sequence[int], max_columns: int) -> list[list[int]]:
-    """Indices in batches of one width each, and of at most `max_columns` unless alone."""
-    alike = defaultdict(list)
-    for index, width in enumerate(widths):
-        alike[width].append(index)
-    batches = []
-    for width, indices in alike.items():
-        size = max(1, max_columns // width)
-        batches += [indices[start : start + size] for start in range(0, len(indices), size)]
-    return batches

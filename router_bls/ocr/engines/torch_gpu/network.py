@@ -30,8 +30,6 @@ class TorchNetwork:
     The two are compared on the specimens, or else on a probe in the shape of the first input.
     """
 
-    batches = True
-
     def __init__(
         self,
         recipe: Recipe,
