@@ -41,8 +41,8 @@ class _Timed:
         self.seconds += time.perf_counter() - started
         return outputs
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
-        self.network.warm_up(inputs)
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
+        self.network.warm_up(shapes, dtype)
 
 
 class _Reader:

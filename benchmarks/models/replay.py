@@ -28,7 +28,7 @@ class Replayed:
             self._answers.update(zip(new, self._network.run(list(new.values())), strict=True))
         return [self._answers[key] for key in keys]
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
         """The first pass over the pages does that."""
 
 

@@ -132,7 +132,7 @@ def assert_squares(network, inputs):
 
 def test_once_warm_any_number_of_rows_is_replayed_and_nothing_more_is_captured(graphs):
     network = TORCH(toy(), capture=True)
-    network.warm_up([rows(1, 5), rows(1, 3)])
+    network.warm_up([(5,), (3,)], np.float32)
     assert len(graphs) == 2 * len(BATCH_SIZES)
     replays = sum(graph.replays for graph in graphs)
     assert_squares(network, [rows(3), rows(4) + 1, rows(37, 5), rows(1), rows(9)])

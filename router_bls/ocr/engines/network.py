@@ -27,8 +27,8 @@ class Network(Protocol):
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         """The graph's outputs for each input, in order. The engine stacks inputs if that pays."""
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
-        """Pay now for what would hold up the first requests in these shapes."""
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
+        """Pay now for what would hold up the first rows in these shapes, if that is worth it."""
 
 
 Compiler = Callable[[Recipe], Network]

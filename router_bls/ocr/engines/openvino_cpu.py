@@ -7,6 +7,8 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from router_bls.ocr.engines.cache import cached
 from router_bls.ocr.engines.network import Recipe
 from router_bls.protocol.tensors import Array
@@ -60,9 +62,9 @@ class OpenVinoNetwork:
         self._queue.wait_all()
         return results
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
         """One shape shows that it runs. Another's kernels take 6 MB, and 30 ms when first met."""
-        self.run(inputs[-1:])
+        self.run([np.zeros((1, *min(shapes)), dtype)])
 
 
 def _compiled(core: Any, recipe: Recipe, settings: Mapping[str, object]) -> Any:

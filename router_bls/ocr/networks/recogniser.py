@@ -37,8 +37,7 @@ class Recogniser:
         self._network = compile_graph(recipes.recogniser(weights, manifest, classes, kept))
 
     def warm_up(self) -> None:
-        widest_first = reversed(WIDTHS)  # so that buffers are sized once
-        self._network.warm_up([np.zeros((1, LINE_HEIGHT, w, 3), np.uint8) for w in widest_first])
+        self._network.warm_up([(LINE_HEIGHT, width, 3) for width in WIDTHS], np.uint8)
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""

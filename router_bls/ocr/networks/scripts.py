@@ -67,9 +67,7 @@ class ScriptClassifier:
         self._network = compile_graph(Recipe.of(graph.read_bytes()))
 
     def warm_up(self) -> None:
-        """Prepare the kernels for every width."""
-        widest_first = reversed(WIDTHS)  # so that buffers are sized once
-        self._network.warm_up([np.zeros((1, 1, STRIP_HEIGHT, w), np.float32) for w in widest_first])
+        self._network.warm_up([(1, STRIP_HEIGHT, width) for width in WIDTHS], np.float32)
 
     def score(self, crops: Sequence[Array]) -> list[Array]:
         """For each BGR line crop, the logits of `SCRIPTS`. They depend on that line alone."""

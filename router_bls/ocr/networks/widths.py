@@ -1,8 +1,8 @@
 """The few widths at which lines are read.
 
 A line is scaled to the nearest of them, never padded to a neighbour's width, so its text depends
-on that line alone. A long line is read through overlapping windows. So every shape can be warmed
-up, memory is bounded, and a GPU finds batches.
+on that line alone. A long line is read through overlapping windows. So the shapes are few: a CPU
+keeps kernels for each one that it has met, and a GPU captures them all at load and finds batches.
 """
 
 import math

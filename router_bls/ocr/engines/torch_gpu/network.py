@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import cv2
 import numpy as np
@@ -59,11 +60,11 @@ class TorchNetwork:
         """The graph's outputs for each input, in order. Any thread may call it."""
         return _thread.submit(self._run, inputs).result()
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
         """Plan and capture each shape at each batch size."""
-        for rows in inputs:  # largest first, so that later graphs fit in the memory of the first
-            for size in sorted(self._sizes, reverse=True) or [len(rows)]:
-                self.run([np.zeros((size, *rows.shape[1:]), rows.dtype)])
+        # Largest first, so that later graphs fit in the memory of the first.
+        for shape, size in sorted(product(shapes, self._sizes or [1]), reverse=True):
+            self.run([np.zeros((size, *shape), dtype)])
         if self._is_fast:
             _thread.submit(self._runner.trim).result()
 
