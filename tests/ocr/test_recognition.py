@@ -3,21 +3,24 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import onnxruntime
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
+from router_bls.ocr.engines import openvino_cpu
 from router_bls.ocr.engines.choose import compile_graph
 from router_bls.ocr.engines.graph import Graph
 from router_bls.ocr.engines.network import Recipe
 from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
-from router_bls.ocr.networks import alphabet, bidi, specimens
+from router_bls.ocr.networks import alphabet, bidi, recipes, specimens
 from router_bls.ocr.networks.detector import Detector
 from router_bls.ocr.networks.heads import Classifier, fold_gates, fold_upsampling
 from router_bls.ocr.networks.recogniser import Recogniser
@@ -27,6 +30,7 @@ from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
 from tests.support.pages import SAMPLE_LINES, encode, numbered, render
 from tests.support.paths import SAMPLE, WEIGHTS
+from tests.support.servers import wait_for
 
 V6, V4 = "PP-OCRv6_small_rec_onnx", "PP-OCRv4_mobile_rec_onnx"
 ENGINE = partial(OpenVinoNetwork, small_inputs=True)
@@ -51,6 +55,24 @@ def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(precision):
     assert sorted(text for text, _ in alone) == sorted(SAMPLE_LINES)
     for batched, single in zip(together, alone + alone[::-1], strict=True):
         assert batched == (single[0], pytest.approx(single[1], abs=1e-3))
+
+
+def test_a_network_at_rest_gives_back_its_buffers_and_then_answers_the_same(monkeypatch):
+    name, resident = "PP-OCRv6_small_det_onnx", lambda: psutil.Process().memory_info().rss
+    recipe = recipes.detector(Weights(WEIGHTS, name), Manifest(weights=name, precision="low"))
+    network, piece = (
+        OpenVinoNetwork(recipe, small_inputs=False),
+        specimens.pages()[0][:, :128, :192],
+    )
+    monkeypatch.setattr(openvino_cpu, "_REST_SECONDS", 1000)
+    [[expected], _] = network.run([piece, np.zeros((1, 1024, 1024, 3), np.uint8)])
+    busy = resident()
+    monkeypatch.setattr(openvino_cpu, "_REST_SECONDS", 0)
+    network.run([piece])
+    wait_for(lambda: resident() < busy - 100e6)
+    with ThreadPoolExecutor(3) as pool:  # beside each other, and beside further releases
+        for [[found]] in pool.map(network.run, [[piece]] * 12):
+            np.testing.assert_array_equal(found, expected)
 
 
 def in_floats(graph, pixels):

@@ -22,7 +22,7 @@ class Recipe(NamedTuple):
 
 
 class Network(Protocol):
-    """A compiled graph with one input."""
+    """A compiled graph with one input. Threads may share it, and take turns."""
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         """The graph's outputs for each input, in order. The engine stacks inputs if that pays."""

@@ -1,8 +1,5 @@
 """A PaddleOCR text detector."""
 
-import threading
-from collections.abc import Sequence
-
 import numpy as np
 
 from preprocess_ensemble.boxes import Thresholds
@@ -22,26 +19,20 @@ class Detector:
     def __init__(self, weights: Weights, manifest: Manifest, compile_graph: Compiler) -> None:
         settings = weights.post_process("thresh", "box_thresh", "unclip_ratio")
         self._thresholds = Thresholds(*map(float, settings))
-        self._in_use = threading.Lock()
         self._network = compile_graph(recipes.detector(weights, manifest))
         self._upright = UprightClassifier(compile_graph)
 
     def warm_up(self) -> None:
         for size in _USUAL_PAGES:
             self.find(np.full((*size, 3), 255, np.uint8))
-        self._odds([np.zeros((48, 96), np.uint8)])
+        self._upright.odds([np.zeros((48, 96), np.uint8)])
 
     def find(self, page: Array, *, is_upright: bool = False) -> Array:
         """The boxes of a BGR page's text lines, `[N,4,2]`, as `oriented` gives them."""
         boxes = find_lines(page, self._text_map, self._thresholds)
-        return oriented(page, boxes, self._odds, is_upright=is_upright)
-
-    def _odds(self, crops: Sequence[Array]) -> Array:
-        with self._in_use:
-            return self._upright.odds(crops)
+        return oriented(page, boxes, self._upright.odds, is_upright=is_upright)
 
     def _text_map(self, pixels: Array) -> Array:
-        with self._in_use:  # for a tile, so that two pages take turns
-            [[probabilities]] = self._network.run([pixels[np.newaxis]])
+        [[probabilities]] = self._network.run([pixels[np.newaxis]])
         text_map: Array = probabilities[0, 0]
         return text_map
