@@ -48,7 +48,7 @@ class OpenVinoNetwork:
         with ThreadPoolExecutor(1) as apart:  # that setting also changes the calling thread's sums
             self._model = apart.submit(_compiled, core, recipe, settings).result()
         self._queue = openvino.AsyncInferQueue(self._model, streams)
-        self._queue.set_callback(_collect)
+        self._queue.set_callback(partial(_collect, len(self._model.outputs)))
         self._in_use = threading.Lock()
         self._rest = threading.Timer(_REST_SECONDS, self._release)
 
@@ -82,7 +82,7 @@ class OpenVinoNetwork:
             if not taken[stream := self._queue.get_idle_request_id()]:
                 taken[stream] = sizes.pop() if sizes else max(taken, key=len)
             pixels, outputs = taken[stream].pop()
-            self._queue.start_async([pixels], outputs)
+            self._queue.start_async(openvino.Tensor(np.ascontiguousarray(pixels)), outputs)
         self._queue.wait_all()
         return results
 
@@ -113,5 +113,6 @@ def _run_once(core: Any, graph: bytes, inputs: Sequence[Array]) -> list[list[Arr
     return [list(compiled([pixels]).values()) for pixels in inputs]
 
 
-def _collect(request: Any, outputs: list[Array]) -> None:
-    outputs.extend(tensor.data.copy() for tensor in request.output_tensors)
+def _collect(count: int, request: Any, outputs: list[Array]) -> None:
+    """By index, as inputs go in as tensors: each of OpenVINO's lists costs a C++ exception."""
+    outputs.extend(request.get_output_tensor(at).data.copy() for at in range(count))
