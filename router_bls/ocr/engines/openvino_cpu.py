@@ -24,7 +24,7 @@ import openvino  # noqa: E402
 # Each stream holds its own activations and kernels; past this many, streams get more threads.
 _MAX_STREAMS = 8
 _KEPT_KERNELS = 400
-_REST_SECONDS = 2  # not after each run, since a page's buffers take 40 ms to get again
+_REST_SECONDS = 10  # not between pages, since their buffers take 100 ms to get again
 
 
 class OpenVinoNetwork:
