@@ -23,8 +23,15 @@ class Detector:
         self._upright = UprightClassifier(compile_graph)
 
     def warm_up(self) -> None:
+        shapes = set()
+
+        def blank(pixels: Array) -> Array:
+            shapes.add(pixels.shape)
+            return np.zeros(pixels.shape[:2], np.float32)
+
         for size in _USUAL_PAGES:
-            self.find(np.full((*size, 3), 255, np.uint8))
+            find_lines(np.full((*size, 3), 255, np.uint8), blank, self._thresholds)
+        self._network.warm_up(list(shapes), np.uint8)
         self._upright.odds([np.zeros((48, 96), np.uint8)])
 
     def find(self, page: Array, *, is_upright: bool = False) -> Array:
