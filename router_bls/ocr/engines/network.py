@@ -22,16 +22,13 @@ class Recipe(NamedTuple):
 
 
 class Network(Protocol):
-    """A compiled graph with one input."""
-
-    batches: bool
-    """Whether inputs of one shape run faster stacked than apart."""
+    """A compiled graph with one input. Threads may share it, and take turns."""
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
-        """The graph's outputs for each input, in order."""
+        """The graph's outputs for each input, in order. The engine stacks inputs if that pays."""
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
-        """Pay now for what would hold up the first requests in these shapes."""
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
+        """Pay now for what would hold up the first rows in these shapes, if that is worth it."""
 
 
 Compiler = Callable[[Recipe], Network]
