@@ -66,8 +66,9 @@ class Merger:
             for name, value in request.parameters.values.items()
             if name not in self._per_request and name not in call.hashed
         }
+        parameters = Parameters(shared, notes=request.parameters.notes)
         if request.came_alone and not self._queues and (permit := self._inner.try_permit(call)):
-            call.request = _merged([request], Parameters(shared))
+            call.request = _merged([request], parameters)
             return await self._inner.send(call, permit)
         # As text, since 1, 1.0 and True are equal, and a model can tell them apart.
         key = (
@@ -77,13 +78,12 @@ class Merger:
             request.outputs,
             request.context.via,
             request.context.hops,
+            parameters.notes,
             repr(sorted(shared.items())) if shared else "",
             *((name, each.dtype, each.shape[1:]) for name, each in request.tensors.items()),
         )
         if (queue := self._queues.get(key)) is None:
-            queue = self._queues[key] = _Batches(
-                Parameters(shared), call.merge_up_to, call.claim.models
-            )
+            queue = self._queues[key] = _Batches(parameters, call.merge_up_to, call.claim.models)
             self._senders.start(self._send_all(key, queue))
         member = _Member(call.claim, loop.create_future(), call, request.rows, time.monotonic())
         queue.members.add(member)

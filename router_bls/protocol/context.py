@@ -19,6 +19,8 @@ KEY_PARAMETER = f"{RESERVED_PREFIX}key"
 """A key that the caller did not send as `routing_key`, for a router on another server."""
 PROBE_PARAMETER = f"{RESERVED_PREFIX}probe"
 """Our own commands send it, so that their requests are no evidence about an arm."""
+NOTES_PARAMETER = f"{RESERVED_PREFIX}notes"
+"""What one of our models asks of later ones, on any server."""
 CIRCLE = "the routes lead from server to server in a circle"
 MAX_HOPS = 8
 LONGEST_DEADLINE_MS = 24 * 3600 * 1000

@@ -9,6 +9,7 @@ from router_bls.protocol.context import (
     HOPS_PARAMETER,
     KEY_PARAMETER,
     LONGEST_DEADLINE_MS,
+    NOTES_PARAMETER,
     PARAMETER,
     PROBE_PARAMETER,
     RESERVED_PREFIX,
@@ -22,7 +23,6 @@ Option = TypeVar("Option")
 
 CHOICE = ("models", "need")
 """The parameters by which a caller chooses routes. Another router has names of its own."""
-_MOST_ADDED = 4  # by one of our models, to a request that was within the limit
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,15 @@ class Parameters:
     """Likewise, from one of our commands."""
     key: str | None = field(default=None, repr=False, compare=False)
     """Likewise, from a router on another server."""
+    notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """Likewise, what an earlier model asks of this one."""
 
     @classmethod
     def received(cls, sent: Mapping[str, Value]) -> "Parameters":
         """Hold what was sent to the server's limits, and set the reserved names apart."""
         values = {name: v for name, v in sent.items() if not name.startswith(RESERVED_PREFIX)}
         most = limits()
-        added = _MOST_ADDED if PARAMETER in sent else 0
-        most.check("parameters", len(values) - added, "the request", "parameters")
+        most.check("parameters", len(values), "the request", "parameters")
         for name, value in values.items():
             if (length := max(len(name), len(str(value)))) > most.parameter_length:
                 most.check("parameter_length", length, f"parameter {quoted(name)}", "characters")
@@ -57,7 +58,8 @@ class Parameters:
         hops = max(0, hops) if isinstance(hops, int) else 0
         is_probe = sent.get(PROBE_PARAMETER) is True
         key = str(sent.get(KEY_PARAMETER, ""))[: most.parameter_length] or None
-        return cls(values, Context.decoded(sent.get(PARAMETER)), hops, is_probe, key)
+        notes = split_names(str(sent.get(NOTES_PARAMETER, ""))[: most.parameter_length])
+        return cls(values, Context.decoded(sent.get(PARAMETER)), hops, is_probe, key, notes)
 
     def text(self, name: str) -> str | None:
         """The value as text, or None if it was not sent."""
@@ -116,11 +118,11 @@ class Parameters:
 
     def passed_on(self, context: Context, *dropped: str) -> dict[str, Value]:
         """The same for one of our models. The context takes the deadline's place."""
-        return self.without(*dropped) | {PARAMETER: context.encoded()}
+        return self._with_notes(*dropped) | {PARAMETER: context.encoded()}
 
     def sent_away(self, context: Context, *dropped: str) -> dict[str, Value]:
         """The same for one of ours on another server, which has a clock of its own."""
-        values = self.without(*dropped) | {HOPS_PARAMETER: context.hops + 1}
+        values = self._with_notes(*dropped) | {HOPS_PARAMETER: context.hops + 1}
         if context.due < math.inf:
             left_ms = math.ceil(1000 * context.time_left())
             values["deadline_ms"] = min(max(1, left_ms), LONGEST_DEADLINE_MS)
@@ -129,6 +131,10 @@ class Parameters:
         if context.is_probe:
             values[PROBE_PARAMETER] = True
         return values
+
+    def _with_notes(self, *dropped: str) -> dict[str, Value]:
+        values = self.without(*dropped)
+        return values | {NOTES_PARAMETER: ",".join(self.notes)} if self.notes else values
 
     def _wrong(self, name: str, expected: str) -> BadInput:
         return BadInput(f"parameter {name!r} must be {expected}, not {quoted(self.values[name])}")

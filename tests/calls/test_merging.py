@@ -127,6 +127,14 @@ def test_only_what_a_model_could_not_tell_apart_shares_a_call(other, shares):
         assert (request.id, list(request.parameters.values)) == ("", ["heat"])
 
 
+def test_a_merged_call_keeps_its_notes_and_shares_with_none_that_has_others():
+    models = Models(max_rows=8)
+    noted = [lambda: models.ask(TABLE, notes=("careful",))] * 2
+    together(models, *noted, lambda: models.ask(TABLE))
+    sent = {request.parameters.notes: len(request.tensors["X"]) for _, request in models.requests}
+    assert sent == {("careful",): 2, (): 1}
+
+
 def test_one_requests_deadline_or_cancel_harms_no_other():
     async def scenario():
         models = Models(max_rows=8)

@@ -78,6 +78,14 @@ def test_a_deadline_is_passed_on_as_a_moment_so_that_its_clock_never_restarts():
     assert (later.began, later.due, later.key) == (context.began, context.due, "7")
 
 
+def test_notes_reach_our_models_on_any_server_and_no_other_model():
+    given = Parameters({"language": "no"}, notes=("upright", "check_script"))
+    for send in (given.passed_on, given.sent_away):
+        passed = Parameters.received(send(context_of(given)))
+        assert (passed.values, passed.notes) == (given.values, given.notes)
+    assert given.without() == {"language": "no"}
+
+
 @given(st.sampled_from(["context", "due_ns", "began_ns", "via"]), st.text() | st.integers())
 def test_reserved_parameters_from_a_caller_are_dropped(name, value):
     received = Parameters.received({f"router_bls_{name}": value, "a": 1})

@@ -105,7 +105,8 @@ def request_of(*values, tensors=None, key=None, seconds=math.inf, chunk=None, id
     x = np.array(values or [1])
     context = Context(due=time.monotonic() + seconds, key=key)
     tensors = {"X": x, "ROW": np.arange(len(x)), **(tensors or {})}
-    return Request(tensors, Parameters(parameters), context, id, chunk)
+    notes = parameters.pop("notes", ())
+    return Request(tensors, Parameters(parameters, notes=notes), context, id, chunk)
 
 
 async def settle():
