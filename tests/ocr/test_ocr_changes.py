@@ -147,7 +147,15 @@ def test_a_context_counts_only_with_this_machines_signature(server):
 
 
 def test_our_own_parameters_do_not_count_against_a_callers_limit(server):
-    assert server.ocr(LINE, **{f"p{number}": number for number in range(256)})["text"] == "One line"
+    most = {f"p{number}": number for number in range(256)}
+    assert server.ocr(LINE, **most)["text"] == "One line"
+    with pytest.raises(InferenceServerException, match="257 parameters"):
+        server.ocr(LINE, **most, more=1, router_bls_context="")
+
+
+def test_a_recogniser_gets_only_the_parameters_that_the_caller_sent(server):
+    assert server.ocr(LINE, models="stuck", language="no")["text"] == "passed"
+    assert server.routes.with_name("stuck.entered").read_text() == "language"
 
 
 def detections(server, action):

@@ -58,7 +58,7 @@ class TritonPythonModel(Stage):
         self.marker = self.instance.folder.with_suffix(".hang")
 
     def process(self, inputs, parameters):
-        self.instance.folder.with_suffix(".entered").touch()
+        self.instance.folder.with_suffix(".entered").write_text(" ".join(parameters.values))
         while self.marker.exists():
             time.sleep(0.01)
         shape = inputs["WIDTH"].shape

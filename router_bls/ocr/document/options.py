@@ -7,9 +7,9 @@ from router_bls.protocol.parameters import Parameters
 FILE_PARAMETERS = "pages", "text_layer", "skip_failed_pages", "password"
 """`ocr` acts on these itself, and passes none of them on."""
 UPRIGHT = "upright"
-"""Sent on a second pass: the page has been turned, and its lines have no say in which way is up."""
+"""Noted on a second pass: the page is turned, and its lines have no say in which way is up."""
 CHECK_SCRIPT = "check_script"
-"""Sent if the routes ask no classifier: a recogniser then leaves out scripts that it lacks."""
+"""Noted if the routes ask no classifier: a recogniser then leaves out scripts that it lacks."""
 
 
 class Options:

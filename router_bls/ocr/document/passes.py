@@ -40,8 +40,8 @@ class Passes:
         choice = np.array([1, quarter_turns or 0], np.int32)
         request = replace(self.request, tensors={"IMAGE": bytes_tensor(sheet.data), "PAGE": choice})
         if quarter_turns is not None:
-            values = {**request.parameters.values, UPRIGHT: True}
-            request.parameters = replace(request.parameters, values=values)
+            notes = (*request.parameters.notes, UPRIGHT)
+            request.parameters = replace(request.parameters, notes=notes)
         model = self.stages.pages[0 if request.parameters.flag("cache", default=True) else -1]
         pixels = sheet.pixels + len(sheet.data) / _BYTES_A_PIXEL
         outputs = await self.stages.call(model, request, self.plan, pixels)

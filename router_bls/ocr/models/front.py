@@ -62,9 +62,8 @@ class Front(Deferred):
             file = await asyncio.get_running_loop().run_in_executor(self._inspectors, inspect, data)
             if not request.context.key:  # with one, every page meets the same arm of a split
                 request.context = replace(request.context, key=uuid.uuid4().hex)
-            if not _tells_scripts(plan):
-                values = {CHECK_SCRIPT: True, **request.parameters.values}
-                request.parameters = replace(request.parameters, values=values)
+            notes = () if _tells_scripts(plan) else (CHECK_SCRIPT,)
+            request.parameters = replace(request.parameters, notes=notes)
             passes = Passes(request, plan, self._stages)
             async with Source(file, options.password, request.context, self._waiters) as source:
                 return {"RESULT": await read_file(source, options, passes)}

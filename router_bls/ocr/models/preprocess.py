@@ -46,7 +46,7 @@ class Preprocess(ThreadedStage):
         pixels, origin = page.pixels(turns), [number or 1, page.of_pages, turns % 4, page.dpi]
         del page  # a second copy of the pixels
         self.skip_if_late(parameters)
-        boxes = self._detector.find(pixels, is_upright=parameters.flag(UPRIGHT))
+        boxes = self._detector.find(pixels, is_upright=UPRIGHT in parameters.notes)
         limits().check("lines", len(boxes), "IMAGE: the page", "lines")
         crops = crop_lines(pixels, boxes)
         return {

@@ -72,7 +72,8 @@ class Recognise(BatchStage[_Lines]):
     def accept(self, inputs: Tensors, parameters: Parameters) -> _Lines:
         self.skip_if_late(parameters)
         wants_words = "words" in self._declared and parameters.flag("words")
-        return _Lines(crops_of(inputs), wants_words, parameters.flag(CHECK_SCRIPT))
+        checks_script = parameters.flag(CHECK_SCRIPT, default=CHECK_SCRIPT in parameters.notes)
+        return _Lines(crops_of(inputs), wants_words, checks_script)
 
     def process_all(self, accepted: Sequence[_Lines]) -> list[Tensors]:
         crops = [crop for each in accepted for crop in each.crops]

@@ -30,7 +30,7 @@ class Stamp(Stage):
     def process(self, inputs: Tensors, parameters: Parameters) -> Tensors:
         is_shared = parameters.flag("cache", default=True) and parameters.context
         makers = self._makers() if is_shared else None
-        shared = f"{Context(began=0).encoded()}{makers, parameters.flag(UPRIGHT)}"
+        shared = f"{Context(began=0).encoded()}{makers, UPRIGHT in parameters.notes}"
         return {"STAMP": bytes_tensor((shared if makers else uuid.uuid4().hex).encode())}
 
     def _makers(self) -> list[int] | None:
