@@ -100,8 +100,8 @@ def test_text_in_a_missing_font_is_read_or_else_reported(ocr_server):
     data = (ROOT / "tests" / "cases" / "pdf_cjk_not_embedded.pdf").read_bytes()
     [page] = (result := ocr_server.ocr(data))["pages"]
     reported = [(line["script"], line["font"]) for line in page["unread"] if "font" in line]
-    lines = {"送货单4821", "十二箱苹果已经送到北门仓库", "合计金额960元"}
-    lost = lines - set(result["text"].replace(" ", "").splitlines())  # by this machine's fonts
+    lines = {"送货单 4821", "十二箱苹果已经送到北门仓库", "合计金额 960 元"}
+    lost = lines - set(result["text"].splitlines())  # by this machine's fonts
     assert reported == [("chinese", "STSong-Light")] * len(lost)
     if lost:
         with pytest.raises(InferenceServerException, match="has the font 'STSong-Light'"):

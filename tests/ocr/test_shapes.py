@@ -71,8 +71,7 @@ def test_dense_small_print_is_read(shipped, title):
     page = Image.new("RGB", (1700, 2200), "white")
     page.paste(small, (100, 100))
     page.paste(render([title], size=40), (600, 100))
-    found = [text.replace(" ", "") for text in shipped(page)]  # spaces are under two pixels wide
-    assert sorted(found) == sorted(text.replace(" ", "") for text in [*lines, title] if text)
+    assert sorted(shipped(page)) == sorted(filter(None, [*lines, title]))
 
 
 def test_a_very_long_screenshot_loses_and_doubles_no_line(shipped):
