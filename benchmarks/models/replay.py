@@ -15,8 +15,6 @@ _SAMPLED_BYTES = 1 << 16  # reading all of a page would add to what is measured
 
 
 class Replayed:
-    batches = False
-
     def __init__(self, recipe: Recipe, **options: Any) -> None:
         self._network = compile_graph(recipe, **options)
         self._answers: dict[object, list[Array]] = {}
@@ -30,7 +28,7 @@ class Replayed:
             self._answers.update(zip(new, self._network.run(list(new.values())), strict=True))
         return [self._answers[key] for key in keys]
 
-    def warm_up(self, inputs: Sequence[Array]) -> None:
+    def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
         """The first pass over the pages does that."""
 
 

@@ -39,8 +39,6 @@ TORCH = partial(TorchNetwork, device="cpu", small_inputs=True, warn=pytest.fail,
 class OpenVinoInFloats:
     """The CPU's engine may use bf16, whose rounding would hide a small error."""
 
-    batches = False
-
     def __init__(self, recipe):
         core, floats = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
         self._model = core.compile_model(core.read_model(recipe.graph(), b""), "CPU", floats)
@@ -134,12 +132,12 @@ def assert_squares(network, inputs):
 
 def test_once_warm_any_number_of_rows_is_replayed_and_nothing_more_is_captured(graphs):
     network = TORCH(toy(), capture=True)
-    network.warm_up([rows(1, 5), rows(1, 3)])
+    network.warm_up([(5,), (3,)], np.float32)
     assert len(graphs) == 2 * len(BATCH_SIZES)
     replays = sum(graph.replays for graph in graphs)
     assert_squares(network, [rows(3), rows(4) + 1, rows(37, 5), rows(1), rows(9)])
     assert len(graphs) == 2 * len(BATCH_SIZES)
-    assert sum(graph.replays for graph in graphs) == replays + 7
+    assert sum(graph.replays for graph in graphs) == replays + 5  # 17 narrow rows, and 37 wide
     assert network.run([]) == []
 
 
