@@ -40,7 +40,10 @@ def load_reader(instance: Instance, manifest: Manifest) -> Reader:
     """The first of the two that the version's `weights.yaml` names and that is installed."""
     folder = weights_folder()
     if not manifest.tesseract or (manifest.weights and Weights(folder, manifest.weights).present):
-        return _network(instance)
+        from router_bls.ocr.networks.recogniser import Recogniser
+
+        recogniser: Reader = load_network(Recogniser, instance, small_inputs=True)
+        return recogniser
     invalidate_caches()  # the binding may have been installed since the last look
     data, has_binding = find_tessdata(manifest.tesseract, folder), bool(find_spec("tesserocr"))
     if not (data and has_binding):
@@ -51,13 +54,6 @@ def load_reader(instance: Instance, manifest: Manifest) -> Reader:
     if instance.gpu is not None:
         instance.warn_of_fallback("Tesseract runs on the CPU", is_fault=False)
     return Tesseract(data)
-
-
-def _network(instance: Instance) -> Reader:
-    from router_bls.ocr.networks.recogniser import Recogniser
-
-    recogniser: Reader = load_network(Recogniser, instance, small_inputs=True)
-    return recogniser
 
 
 def _cure(manifest: Manifest, *, has_data: bool, has_binding: bool) -> str:

@@ -2,7 +2,7 @@
 
 from router_bls.ocr.models.lines import crops_of
 from router_bls.ocr.models.loading import compiler_for, warm
-from router_bls.ocr.networks.scripts import ScriptClassifier, choose
+from router_bls.ocr.networks.scripts import ScriptClassifier, Verdict, choose
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Tensors, bytes_column
 from router_bls.stages.stage import Stage
@@ -22,7 +22,6 @@ class Script(Stage):
         self.skip_if_late(parameters)
         lines = choose(*self._classifier.score_page(crops_of(inputs)))
         return {
-            "SCRIPT": bytes_column(line.script.encode() for line in lines),
-            "CHOICE": bytes_column(line.choice.encode() for line in lines),
-            "DOUBT": bytes_column(line.doubt.encode() for line in lines),
+            name.upper(): bytes_column(getattr(line, name).encode() for line in lines)
+            for name in Verdict._fields
         }

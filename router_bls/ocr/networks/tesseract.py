@@ -40,12 +40,12 @@ class Tesseract:
 
     def read(self, crops: Sequence[Array]) -> list[tuple[str, float]]:
         """The text and confidence of each BGR line crop."""
-        return [_reading(words) for words in self._pool.map(self._read_line, crops)]
+        return [(text, confidence) for text, confidence, _ in self.read_words(crops)]
 
     def read_words(self, crops: Sequence[Array]) -> list[tuple[str, float, list[Span]]]:
         """The same, with where each word was seen."""
         lines = self._pool.map(self._read_line, crops)
-        return [(*_reading(words), spans_between_spaces(words)) for words in lines]
+        return [(text_of(each), confidence_of(each), spans_between_spaces(each)) for each in lines]
 
     def lacks(self, letters: str) -> bool:
         """A language has all of its script's letters or none, and its text shows which."""
@@ -63,10 +63,6 @@ class Tesseract:
         finally:
             self._idle.put(engines)
         return words
-
-
-def _reading(words: Sequence[Word]) -> tuple[str, float]:
-    return (text_of(words), confidence_of(words)) if words else ("", 0.0)
 
 
 def _engine(data: Tessdata, language: str) -> PyTessBaseAPI:

@@ -51,7 +51,7 @@ def merged(words: Sequence[Word], others: Sequence[Word]) -> list[Word]:
         if other.confidence < _CREDIBLE or sum(map(str.isalnum, other.text)) < 2:
             continue
         rivals = [word for word in words if _overlap(word, other)]
-        if not rivals or confidence_of(rivals) < min(_SURE, other.confidence):
+        if confidence_of(rivals) < min(_SURE, other.confidence):
             line = [word for word in line if word not in rivals]
             after = (at for at, word in enumerate(line) if _middle(word) > _middle(other))
             line.insert(next(after, len(line)), other)
@@ -59,9 +59,9 @@ def merged(words: Sequence[Word], others: Sequence[Word]) -> list[Word]:
 
 
 def confidence_of(words: Sequence[Word]) -> float:
-    """The mean, by length."""
+    """The mean, by length, or zero for none."""
     lengths = [len(word.text) for word in words]
-    return float(np.average([word.confidence for word in words], weights=lengths))
+    return float(np.average([word.confidence for word in words], weights=lengths)) if words else 0
 
 
 def text_of(words: Sequence[Word]) -> str:
