@@ -4,12 +4,17 @@ import re
 from collections.abc import Sequence
 
 from postprocess_ensemble.fuse import Reading
-from postprocess_ensemble.script import MIRRORED, ROUTED_SCRIPTS, can_be_read_from, script_of
+from postprocess_ensemble.script import (
+    MIRRORED,
+    ONLY_VIETNAMESE,
+    ROUTED_SCRIPTS,
+    can_be_read_from,
+    script_of,
+)
 
 _SURE, _SURE_FOR_TESSERACT = 0.9, 0.75
 # A long line's mean hides one bad word, so it must be nearer to that of a clean reading.
 _CLEAN, _MOST_WRONG = 0.99, 0.1
-_ONLY_VIETNAMESE = re.compile("[đơưĩũ\u1ea0-\u1ef9]", re.IGNORECASE)
 # As the base recognisers give one: they drop a vowel that they lack, or change its marks.
 _SYLLABLE = re.compile(
     "(ngh?|[cgknpt]h|tr|qu|[bcdđghklmnrstvx])?[aeiouyà-äè-êìíò-õùúýăǎąơư]{0,3}(n[gh]|ch|[cmnpt])?"
@@ -17,11 +22,11 @@ _SYLLABLE = re.compile(
 _SYLLABLE_SHARE = 0.75
 
 
-def candidates(readings: Sequence[Reading], doubt: str | None) -> Sequence[Reading]:
+def candidates(readings: Sequence[Reading], script: str | None) -> Sequence[Reading]:
     """Those that may win. A reading that has lost Vietnamese letters is as sure as one with all."""
-    if doubt != "vietnamese" or not any(is_like_vietnamese(each.text) for each in readings):
+    if script != "vietnamese":
         return readings
-    counts = [len(_ONLY_VIETNAMESE.findall(each.text)) for each in readings]
+    counts = [len(ONLY_VIETNAMESE.findall(each.text)) for each in readings]
     return [each for each, count in zip(readings, counts, strict=True) if count == max(counts)]
 
 

@@ -13,6 +13,9 @@ NAMED_SCRIPTS = ("hebrew", "tamil", "bengali", "telugu", "georgian", "armenian")
 UNKNOWN, MIRRORED, MIXED = "unknown", "mirrored", "mixed"
 STRICT_SCRIPTS = frozenset({*NAMED_SCRIPTS, UNKNOWN, MIRRORED, MIXED})
 """The classifier says one of these only when it is sure, so a reading must bear it out."""
+_VIETNAMESE = re.compile("[ơư\u1ea0-\u1ef9]", re.IGNORECASE)
+ONLY_VIETNAMESE = re.compile(f"{_VIETNAMESE.pattern}|[đĩũ]", re.IGNORECASE)
+"""Its other letters are common in Europe. Few languages have the last three, but Croatian has đ."""
 
 _KNOWN = {None, *BASE_SCRIPTS, *ROUTED_SCRIPTS, *NAMED_SCRIPTS}
 # A letter's Unicode name begins with its script. For these, that is not the name that we use.
@@ -23,7 +26,6 @@ _NAMES = {
     "HIRAGANA": "japanese",
     "KATAKANA": "japanese",
 }
-_VIETNAMESE = re.compile("[ơƠưƯ\u1ea0-\u1ef9]")
 _LEAST_SHARE = 0.1  # under this, as with one Greek letter in a sentence, the line is still Latin
 
 
@@ -32,6 +34,8 @@ def script_of(text: str) -> str | None:
 
     A text with no letters has none.
     """
+    if text.isascii():  # as most lines are, and looking up each letter is slow
+        return "latin" if any(map(str.isalpha, text)) else None
     letters = [c for c in unicodedata.normalize("NFKC", text) if _is_letter(c)]
     if not letters:
         return None
@@ -47,7 +51,7 @@ def script_of(text: str) -> str | None:
 def can_be_read_from(text: str, script: str) -> bool:
     """Whether a text has a letter of the script that the classifier saw, or is of one it lacks."""
     if script == "vietnamese":
-        return bool(_VIETNAMESE.search(text)) or not set("đĐĩĨũŨ").isdisjoint(text)
+        return bool(ONLY_VIETNAMESE.search(text))
     written = {_script(letter).replace("japanese", "chinese") for letter in text}
     return script in written or script_of(text) not in _KNOWN
 

@@ -35,6 +35,6 @@ def test_a_wheel_and_a_git_url_install_the_same_files_which_read_a_page(tmp_path
     files = installed(wheel, tmp_path / "venv")
     assert files == installed(f"git+{ROOT.as_uri()}", tmp_path / "other")
     names = {Path(line.split(",")[0]).name for line in files}
-    assert {"index.html", "report.html", "scripts.onnx"} <= names
+    assert {"index.html", "report.html", "scripts.onnx", "letters.onnx"} <= names
     command = [tmp_path / "venv" / "bin" / "router-bls", "ocr", SAMPLE, "--weights", WEIGHTS]
     assert subprocess.check_output(command, cwd=tmp_path, text=True).splitlines() == SAMPLE_LINES

@@ -16,6 +16,7 @@ from router_bls.ocr.engines.openvino_cpu import OpenVinoNetwork
 from router_bls.ocr.networks.scripts import (
     BASE_SCRIPTS,
     GRAPH,
+    LETTERS_GRAPH,
     SCRIPTS,
     ScriptClassifier,
     choose,
@@ -74,8 +75,9 @@ def choices(lines):
     return [line.choice for line in choose(lines)]
 
 
-def test_it_is_under_a_megabyte():
-    assert GRAPH.stat().st_size < 1_000_000
+@pytest.mark.parametrize("graph", [GRAPH, LETTERS_GRAPH])
+def test_it_is_under_a_megabyte(graph):
+    assert graph.stat().st_size < 1_000_000
 
 
 @pytest.mark.parametrize("change", [np.copy, np.invert, scanned])
@@ -90,7 +92,23 @@ def test_each_line_alone_goes_to_its_scripts_recogniser(classifier, sample, chan
 def test_european_diacritics_stay_with_the_base_either_way_up(classifier, font):
     crops = [written(case(text), font) for text in EUROPEAN for case in (str, str.upper)]
     crops += [np.ascontiguousarray(crop[::-1, ::-1]) for crop in crops]
-    assert set(choices(classifier.score(crops))) == {"base"}
+    assert set(choices(classifier.score_page(crops)[0])) == {"base"}
+
+
+@pytest.mark.parametrize("font", ["DejaVuSans.ttf", "DejaVuSerif.ttf"])
+def test_one_letter_tells_vietnamese_from_words_that_are_otherwise_the_same(classifier, font):
+    def script(text):
+        return choose(*classifier.score_page([written(text, font)]))[0].script
+
+    pairs = {"Phạm Thanh Long": "Pham Thanh Long", "Cà phê sữa": "Cà phê sua", "Hà Nội": "Hà Nôi"}
+    assert [*map(script, pairs), *map(script, pairs.values())] == ["vietnamese"] * 3 + ["latin"] * 3
+
+
+def test_one_chinese_character_is_found_in_a_korean_line_alone(classifier):
+    page = Image.open(paths.ROOT / "tests" / "pages" / "korean_lines_with_one_hanja.png")
+    crops = [cropped(Image.fromarray(row)) for row in np.split(np.asarray(page.convert("L")), 8)]
+    found = [choose(*classifier.score_page([crop]))[0].choice for crop in crops]
+    assert found == ["mixed"] * 6 + ["korean"] * 2
 
 
 def test_another_script_is_found_at_the_end_of_a_very_long_line(classifier):
@@ -180,7 +198,7 @@ def test_a_script_that_barely_leads_the_foreign_ones_is_read_but_doubted():
 
 
 def test_an_ordinary_page_is_scored_only_line_by_line(classifier):
-    crops = [written(text) for text in EUROPEAN]
+    crops = [written(f"Payment number {row} is due within thirty days") for row in range(20)]
     lines, foreign_share = classifier.score_page(crops)
     np.testing.assert_array_equal(lines, classifier.score(crops))
     assert foreign_share < 0.02

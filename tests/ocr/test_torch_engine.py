@@ -205,7 +205,12 @@ def test_the_plain_form_does_not_use_tf32(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("path", "shape"), [(scripts.GRAPH, (3, 1, 32, 96)), (upright.GRAPH, (8, 1, 32, 160))]
+    ("path", "shape"),
+    [
+        (scripts.GRAPH, (3, 1, 32, 96)),
+        (scripts.LETTERS_GRAPH, (3, 1, 48, 96)),
+        (upright.GRAPH, (8, 1, 32, 160)),
+    ],
 )
 def test_the_bundled_classifiers_give_openvinos_answers_through_a_replayed_graph(
     path, shape, graphs

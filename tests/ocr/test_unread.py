@@ -114,6 +114,12 @@ def test_vietnamese_with_few_marks_is_read_rightly_or_listed(ocr_server, text, m
 
 
 @pytest.mark.parametrize("models", ["auto", "ocr_zh"])
+@pytest.mark.parametrize("text", ["Não há pão na mão", "È là da tre ore", "Lá em São João"])
+def test_short_european_words_are_not_taken_for_vietnamese(ocr_server, text, models):
+    assert read(ocr_server, written(text), models=models) == ([text], [])
+
+
+@pytest.mark.parametrize("models", ["auto", "ocr_zh"])
 @pytest.mark.parametrize("through", [ImageOps.mirror, ImageOps.flip])
 def test_show_through_is_no_text_and_print_as_faint_is(ocr_server, through, models):
     faint = written(*numbered(4), font="DejaVuSerif.ttf").point(lambda grey: 200 + grey // 6)

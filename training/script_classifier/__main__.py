@@ -7,6 +7,7 @@ import cv2
 import torch
 
 from router_bls.ocr.networks.scripts import GRAPH
+from training.script_classifier.network import export
 from training.script_classifier.samples import rendered
 from training.script_classifier.sources import fetch
 from training.script_classifier.train import train
@@ -27,7 +28,7 @@ def main() -> None:
     lines = rendered(arguments.sources, arguments.lines, arguments.seed, held_out=False)
     checkpoint = arguments.output.with_suffix(".unfinished.pt")
     network = train(lines, arguments.rounds, arguments.seed, checkpoint)
-    network.export(arguments.output)
+    export(network, arguments.output)
     checkpoint.unlink()
 
 

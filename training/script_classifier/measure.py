@@ -37,7 +37,7 @@ def main() -> None:
     classifier = ScriptClassifier(partial(OpenVinoNetwork, small_inputs=True), arguments.graph)
     lines = rendered(arguments.sources, _LINES, _SEED, held_out=True)
     scored = defaultdict(list)
-    for grey, script, _, is_mixed in itertools.islice(samples(lines, "held out"), _SAMPLES):
+    for grey, script, _, is_mixed, _ in itertools.islice(samples(lines, "held out"), _SAMPLES):
         [logits], _ = classifier.score_page([cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)])
         scored[MIXED if is_mixed else script].append((logits, grey.shape[1] >= _LONG * len(grey)))
     print("| script | crops | likeliest | long, alone | short, alone | on a page |")

@@ -71,14 +71,15 @@ class Network(nn.Module):  # type: ignore[misc]
                 own[tuple(map(slice, weight.shape))] = weight
                 layer.bias[: len(bias)] = bias
 
-    def export(self, path: Path) -> None:
-        torch.onnx.export(
-            self.eval(),
-            (torch.zeros(2, 1, STRIP_HEIGHT, 64),),
-            path,
-            input_names=["strips"],
-            output_names=["logits"],
-            dynamic_axes={"strips": {0: "lines", 3: "width"}, "logits": {0: "lines"}},
-            opset_version=17,
-            dynamo=False,
-        )
+
+def export(network: nn.Module, path: Path, height: int = STRIP_HEIGHT) -> None:
+    torch.onnx.export(
+        network.eval(),
+        (torch.zeros(2, 1, height, 64),),
+        path,
+        input_names=["strips"],
+        output_names=["logits"],
+        dynamic_axes={"strips": {0: "lines", 3: "width"}, "logits": {0: "lines"}},
+        opset_version=17,
+        dynamo=False,
+    )

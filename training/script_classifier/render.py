@@ -56,12 +56,12 @@ def render(kind: str, fonts: Fonts, words: Words, rng: random.Random) -> Line:
             spares[guest] = fonts.pick(guest, rng)
             for _ in range(rng.randint(1, 2)):
                 text.insert(rng.randint(0, len(text)), words.guest(guest, rng))
-        line = _draw(text, font, spares, kind, rng)
+        line = draw(text, font, spares, kind, rng)
         if line is not None:
             return line
 
 
-def _draw(
+def draw(
     text: list[Word], font: Font, spares: dict[str, Font], kind: str, rng: random.Random
 ) -> Line | None:
     space = round(_SIZE * rng.uniform(0.18, 0.5))

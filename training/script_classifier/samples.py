@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class Sample(NamedTuple):
     """Where each starts and ends, from 0 to 1, and its script."""
     is_mixed: bool = False
     """Whether it has two scripts, not counting Latin."""
+    is_upside_down: bool = False
 
 
 def rendered(sources: Path, count: int, seed: int, *, held_out: bool) -> Lines:
@@ -60,17 +61,18 @@ def rendered(sources: Path, count: int, seed: int, *, held_out: bool) -> Lines:
     return [(kind, render(kind, fonts, words, rng)) for kind in kinds]
 
 
-def samples(lines: Lines, seed: str) -> Iterator[Sample]:
+def samples(lines: Lines, seed: str, counts: Sequence[int] = _WORD_COUNTS) -> Iterator[Sample]:
+    """Each has one of `counts` of a line's words."""
     rng = random.Random(seed)
     while True:
         if rng.random() < _JUNK:
             yield Sample(scanned(junk(rng), rng, harsh=rng.random() < 0.5), "latin", [])
         else:
-            yield _sample(*rng.choice(lines), rng)
+            yield _sample(*rng.choice(lines), counts, rng)
 
 
-def _sample(kind: str, line: Line, rng: random.Random) -> Sample:
-    count = min(rng.choice(_WORD_COUNTS), len(line.words))
+def _sample(kind: str, line: Line, counts: Sequence[int], rng: random.Random) -> Sample:
+    count = min(rng.choice(counts), len(line.words))
     first = rng.randint(0, len(line.words) - count)
     spans = line.words[first : first + count]
     left, right = spans[0].left, spans[-1].right
@@ -92,7 +94,7 @@ def _sample(kind: str, line: Line, rng: random.Random) -> Sample:
         ink = np.ascontiguousarray(ink[:, ::-1])
         words = [(1 - end, 1 - start, script) for start, end, _ in words]
     # Nothing tells which way up a mirrored line or an unknown script is, so they come either way.
-    if rng.random() < (0.35 if script in (MIRRORED, UNKNOWN) else 0.14):
+    if is_upside_down := rng.random() < (0.35 if script in (MIRRORED, UNKNOWN) else 0.14):
         ink = np.ascontiguousarray(ink[::-1, ::-1])
         words = [(1 - end, 1 - start, label) for start, end, label in words]
     if is_base and ink.shape[1] < 2 * len(ink) and rng.random() < 0.15:
@@ -103,4 +105,4 @@ def _sample(kind: str, line: Line, rng: random.Random) -> Sample:
         kept = round(len(ink) * rng.uniform(0.4, 0.65))
         ink, words = np.ascontiguousarray(rng.choice((ink[:kept], ink[-kept:]))), []
     grey = scanned(ink, rng, harsh=is_base and rng.random() < 0.15)
-    return Sample(grey, script, words, is_mixed)
+    return Sample(grey, script, words, is_mixed, is_upside_down)

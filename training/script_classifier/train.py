@@ -16,7 +16,7 @@ from training.script_classifier.samples import Lines, Sample, samples
 
 _BATCH_COLUMNS = 6144
 _PEAK_RATE = 1.2e-3
-_UNLABELLED = -100
+UNLABELLED = -100
 _STEPS_A_ROUND = 1000
 _RISING_STEPS, _FALLING_SHARE = 200, 0.5
 _START = Path(__file__).with_name("start.onnx")
@@ -36,7 +36,7 @@ def train(lines: Lines, rounds: int, seed: int, checkpoint: Path) -> Network:
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
     for number in range(done, rounds):
-        losses, batches = [], _batches(samples(lines, f"{seed} {number}"))
+        losses, batches = [], batches_of(samples(lines, f"{seed} {number}"), STRIP_HEIGHT)
         for step in range(number * _STEPS_A_ROUND, (number + 1) * _STEPS_A_ROUND):
             share = min((step + 1) / _RISING_STEPS, 1, (1 - step / steps) / _FALLING_SHARE)
             optimiser.param_groups[0]["lr"] = _PEAK_RATE * share
@@ -68,25 +68,25 @@ def _step(
     return float(line_loss.item())
 
 
-def _batches(stream: Iterator[Sample]) -> Iterator[list[torch.Tensor]]:
+def batches_of(stream: Iterator[Sample], height: int) -> Iterator[list[torch.Tensor]]:
     """Strips of one width, with the script of each, that at each step, and whether it is mixed."""
     waiting: dict[int, list[tuple[Array, int, Array, bool]]] = defaultdict(list)
     for sample in stream:
-        strip, *others = strips(sample.grey)
+        strip, *others = strips(sample.grey, height)
         if others:  # the label may be true of only one of them
             continue
         width = strip.shape[1]
-        script, steps = SCRIPTS.index(sample.script), _step_scripts(sample, width)
+        script, steps = SCRIPTS.index(sample.script), _step_scripts(sample, height, width)
         waiting[width].append((strip[np.newaxis], script, steps, sample.is_mixed))
         if len(waiting[width]) * width >= _BATCH_COLUMNS:
             parts = zip(*waiting.pop(width), strict=True)
             yield [torch.from_numpy(np.array(part)) for part in parts]
 
 
-def _step_scripts(sample: Sample, width: int) -> Array:
-    own = sample.grey.shape[1] * STRIP_HEIGHT / len(sample.grey)
+def _step_scripts(sample: Sample, height: int, width: int) -> Array:
+    own = sample.grey.shape[1] * height / len(sample.grey)
     filled = (own if own < WIDTHS[0] else width) / COLUMNS_A_STEP  # a short strip is padded
-    labels = np.full(width // COLUMNS_A_STEP, _UNLABELLED)
+    labels = np.full(width // COLUMNS_A_STEP, UNLABELLED)
     for start, end, script in sample.words:
         labels[round(start * filled) : round(end * filled)] = SCRIPTS.index(script)
     return labels

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import re
 import string
 import unicodedata
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import wordfreq
 
+from postprocess_ensemble.script import ONLY_VIETNAMESE
 from training.script_classifier.alphabets import Alphabets
 
 # A language is repeated to make it more common.
@@ -45,7 +45,6 @@ _SYLLABLES = (
     tuple("".join(_TONES.values())),
     ("", "", "n", "ng", "o", "i"),
 )
-_ONLY_VIETNAMESE = re.compile("[ơưđĩũ\u1ea0-\u1ef9]")  # its other letters are European too
 _ARABIC_VOWELS = "\u064e\u064e\u064f\u0650\u0651\u0652\u064b"
 _OWN_DIGITS = {"arabic": 0x660, "devanagari": 0x966, "thai": 0xE50}
 _BIG5_LEADS, _BIG5_TRAILS = range(0xA4, 0xC6), range(0xA1, 0xFF)  # common traditional characters
@@ -89,7 +88,7 @@ class Words:
             else:
                 text = case(self._word(language, ornate, rng))
                 text = text.capitalize() if text.islower() and rng.random() < 0.1 else text
-                is_latin = script == "vietnamese" and not _ONLY_VIETNAMESE.search(text.lower())
+                is_latin = script == "vietnamese" and not ONLY_VIETNAMESE.search(text)
                 own = "latin" if is_latin or text.isascii() else script
                 words.append(Word(_punctuated(text, script, rng), own))
         return words

@@ -55,7 +55,7 @@ def _line(answers: Row, options: Options) -> tuple[dict[str, object], float]:
         return {"script": seen}, math.nan
     confidence = max(reading.confidence for reading in readings)
     doubt = _note(*answers[0], "DOUBT")
-    if not (winner := fuse(candidates(readings, doubt), options.rule, options.min_confidence)):
+    if not (winner := fuse(candidates(readings, seen), options.rule, options.min_confidence)):
         return {"script": seen}, confidence
     if seen == "latin" and script_of(winner.text) == "vietnamese":
         doubt = "vietnamese"

@@ -1,8 +1,10 @@
 """A recogniser: line crops to text. Lines from different requests share an execution."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +25,15 @@ from router_bls.weights.manifest import Manifest
 
 # PP-OCRv6 has a few letters of these scripts, and so seems to read them.
 _TELLING_LETTERS = {"vietnamese": "ạếộữ", "greek": "άέής"}
-_Seen = tuple[str, str]
 
 
-class _Lines(NamedTuple):
-    crops: list[Array]
+class _Line(NamedTuple):
+    crop: Array
+    seen: tuple[str, str]
+    """The script that its reading must bear out, if any, and its doubt."""
+    reader: str
+    """Only a recogniser of several scripts has more than one."""
     wants_words: bool
-    checks_script: bool
 
 
 class _Row(NamedTuple):
@@ -42,7 +46,7 @@ class _Row(NamedTuple):
     script: str = ""
 
 
-class Recognise(BatchStage[_Lines]):
+class Recognise(BatchStage[list[_Line]]):
     """From lines to their `TEXT` and `CONFIDENCE`, with what `weights.yaml` names.
 
     A model whose config has the output `NEEDS` loads even if none of that is installed. It then
@@ -69,40 +73,31 @@ class Recognise(BatchStage[_Lines]):
                 'follow the step "A copy that has no ocr_page_cached" in CHANGELOG.md'
             )
 
-    def accept(self, inputs: Tensors, parameters: Parameters) -> _Lines:
+    def accept(self, inputs: Tensors, parameters: Parameters) -> list[_Line]:
         self.skip_if_late(parameters)
         wants_words = "words" in self._declared and parameters.flag("words")
-        checks_script = parameters.flag(CHECK_SCRIPT, default=CHECK_SCRIPT in parameters.notes)
-        return _Lines(crops_of(inputs), wants_words, checks_script)
+        crops = crops_of(inputs)
+        seen, readers = [("", "")] * len(crops), [""] * len(crops)
+        if parameters.flag(CHECK_SCRIPT, default=CHECK_SCRIPT in parameters.notes):
+            seen = sure_scripts(self._classifier.score_page(crops)[0])
+        if among := list(self._manifest.scripts):
+            readers = [likeliest(logits, among) for logits in self._classifier.score(crops)]
+        return [_Line(*each, wants_words) for each in zip(crops, seen, readers, strict=True)]
 
-    def process_all(self, accepted: Sequence[_Lines]) -> list[Tensors]:
-        crops = [crop for each in accepted for crop in each.crops]
-        wants = [each.wants_words for each in accepted for _ in each.crops]
-        scripts = [script for each in accepted for script in self._scripts_seen(each)]
-        ways = list(zip(self._reader_names(crops), wants, strict=True))
-        rows: dict[int, _Row] = {}
-        for way in set(ways):
-            alike = [at for at, own in enumerate(ways) if own == way]
-            read = self._read([crops[at] for at in alike], [scripts[at] for at in alike], *way)
-            rows.update(zip(alike, read, strict=True))
-        in_order = (rows[at] for at in range(len(crops)))
-        return [self._outputs([next(in_order) for _ in each.crops]) for each in accepted]
+    def process_all(self, accepted: Sequence[list[_Line]]) -> list[Tensors]:
+        ways = defaultdict(list)
+        for line in chain(*accepted):
+            ways[line.reader, line.wants_words].append(line)
+        rows = {way: iter(self._read(lines, *way)) for way, lines in ways.items()}
+        return [
+            self._outputs([next(rows[line.reader, line.wants_words]) for line in lines])
+            for lines in accepted
+        ]
 
     @cached_property
     def _classifier(self) -> ScriptClassifier:
         """Loaded late, since on the default route most recognisers never need it."""
         return ScriptClassifier(compiler_for(self.instance, small_inputs=True))
-
-    def _scripts_seen(self, lines: _Lines) -> list[_Seen]:
-        if not lines.checks_script:
-            return [("", "")] * len(lines.crops)
-        return sure_scripts(self._classifier.score_page(lines.crops)[0])
-
-    def _reader_names(self, crops: Sequence[Array]) -> list[str]:
-        """Only a recogniser of several scripts has more than one reader."""
-        if not (among := list(self._manifest.scripts)):
-            return [""] * len(crops)
-        return [likeliest(logits, among) for logits in self._classifier.score(crops)]
 
     def _reader(self, name: str) -> Reader:
         """Looked for again at each call, so that what was asked for needs no restart."""
@@ -111,21 +106,21 @@ class Recognise(BatchStage[_Lines]):
             self._readers[name] = load_reader(self.instance, own)
         return self._readers[name]
 
-    def _read(self, crops: list[Array], scripts: list[_Seen], name: str, words: bool) -> list[_Row]:
+    def _read(self, lines: list[_Line], name: str, words: bool) -> list[_Row]:
         try:
             reader = self._reader(name)
         except NotInstalled as error:
-            return [_Row(needs=str(error))] * len(crops)
+            return [_Row(needs=str(error))] * len(lines)
+        crops = [line.crop for line in lines]
         if words:
+            found = zip(crops, reader.read_words(crops), strict=True)
             rows = [
                 _Row(text, confidence, json.dumps(word_boxes(crop, text, spans)))
-                for crop, (text, confidence, spans) in zip(
-                    crops, reader.read_words(crops), strict=True
-                )
+                for crop, (text, confidence, spans) in found
             ]
         else:
             rows = [_Row(*reading) for reading in reader.read(crops)]
-        return [_checked(row, reader, *seen) for row, seen in zip(rows, scripts, strict=True)]
+        return [_checked(row, reader, *line.seen) for row, line in zip(rows, lines, strict=True)]
 
     def _outputs(self, rows: Sequence[_Row]) -> Tensors:
         texts = {
