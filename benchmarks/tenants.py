@@ -34,6 +34,7 @@ input { name: "X" data_type: TYPE_UINT8 dims: -1 }
 output { name: "Y" data_type: TYPE_UINT8 dims: -1 }
 """
 _ROUTES = "version: 1\nroutes:\n  tenant_*: {model: tenant_*, load: on_demand}\n"
+_INPUTS = {"X": np.zeros(16, np.uint8)}
 _PEER_SECONDS = 30
 
 
@@ -106,8 +107,12 @@ def _repository(folder: Path, models: int) -> Repository:
 
 
 def _steady(settings: Settings, weights: Any, rate: float) -> _Seen:
-    with running(settings), _traffic(settings, weights, rate) as seen:
-        time.sleep(_PEER_SECONDS)
+    url = settings.address(settings.ports.grpc)
+    with running(settings), grpc.InferenceServerClient(url) as client:
+        for name in map(_name, range(len(weights))):  # or first calls would make up the p99
+            client.infer("router", infer_inputs(_INPUTS), parameters={"models": name})
+        with _traffic(settings, weights, rate) as seen:
+            time.sleep(_PEER_SECONDS)
     return seen
 
 
@@ -159,7 +164,7 @@ def _traffic(settings: Settings, weights: Any, rate: float) -> Iterator[_Seen]:
     Half as many calls again go straight to a model, to show what the loads cost without a router.
     """
     seen, done, random = _Seen(), threading.Event(), np.random.default_rng(0)
-    inputs = infer_inputs({"X": np.zeros(16, np.uint8)})
+    inputs = infer_inputs(_INPUTS)
     room = threading.Semaphore(0)
 
     def recorder(began: float) -> Callable[[Any, Exception | None], None]:

@@ -14,7 +14,7 @@ from router_bls.protocol.limits import limits
 from router_bls.routing.table import Table
 from router_bls.telemetry.meter import Meter
 from router_bls.triton.command_line import is_explicit, server_switch
-from router_bls.triton.machine import free_and_total_memory, usable_cores
+from router_bls.triton.machine import free_and_total_memory
 
 
 def loader_for(instance: Instance, catalogue: Catalogue, meter: Meter) -> Loader | None:
@@ -24,8 +24,7 @@ def loader_for(instance: Instance, catalogue: Catalogue, meter: Meter) -> Loader
     locks = Locks.of_server(os.getppid())
     control = ModelControl(instance.repository, os.getppid())
     size = limits().loaded_bytes or free_and_total_memory()[1] / 2
-    is_budgeted = bool(limits().loaded_bytes)
-    capacity = Capacity(limits().loaded or math.inf, size, is_budgeted, usable_cores())
+    capacity = Capacity(limits().loaded or math.inf, size, bool(limits().loaded_bytes))
     manager = Manager(locks, control, capacity, meter, instance.log)
     return Loader(locks, manager, catalogue.learn, instance.warn)
 

@@ -6,9 +6,11 @@ from typing import Literal, Protocol
 
 WANTED_SECONDS = 1
 """A model leaves the queue when nobody has asked for it for this long."""
+STEP_SECONDS = 0.25
+"""Between a waiter's looks for what other processes have done. Each takes the GIL from requests."""
 
 _MOST_LOADING = 4  # as many as Triton has threads for
-_LEAST_QUIET_SECONDS, _MOST_QUIET_SECONDS = 0.25, 5
+_LEAST_QUIET_SECONDS, _MOST_QUIET_SECONDS = 2 * STEP_SECONDS, 5  # so that its waiters find it
 _LEAST_TURN_SECONDS, _LOADS_A_TURN = 2, 4
 _PATIENCE_SECONDS = 1  # for some model to fall idle, before a busy one is made to
 _ALONE_SECONDS = 5  # for the first load to show what a model takes, before the next begins
@@ -72,8 +74,6 @@ class Capacity:
     size: float
     is_budgeted: bool = False
     """Whether somebody chose the size."""
-    cores: int = _MOST_LOADING
-    """More loads at once than this would end no sooner, and hold up the models that serve."""
 
     def holds(self, entries: Collection[Entry]) -> bool:
         return len(entries) <= self.count and sum(entry.size for entry in entries) <= self.size
@@ -132,7 +132,7 @@ class ModelCache:
         """Strictly in the order of asking, so that small models cannot starve a large one."""
         # Until one model has been measured, nothing says how many would fit.
         is_slow = all(now > entry.since + _ALONE_SECONDS for entry in self.having("loading"))
-        at_once = min(capacity.cores, _MOST_LOADING)
+        at_once = _MOST_LOADING
         if capacity.is_budgeted and not self.sizes:
             at_once = min(at_once, len(self.having("loading")) + is_slow)
         present, starting = self.having(*PRESENT), []
@@ -174,5 +174,7 @@ def _by_preference(
         if now > used[entry.model] + entry.quiet_seconds and not activity.is_called(entry.model):
             yield entry
     if is_urgent:
-        yield from (entry for entry in loaded if now > entry.turn_ends)
+        had_a_turn = (entry for entry in loaded if now > entry.turn_ends)
+        # A long call makes a model look unused, and would keep it from leaving.
+        yield from sorted(had_a_turn, key=lambda entry: activity.is_called(entry.model))
     yield from closing

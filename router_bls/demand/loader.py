@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from router_bls.demand.cache import WANTED_SECONDS
+from router_bls.demand.cache import STEP_SECONDS, WANTED_SECONDS
 from router_bls.demand.locks import Lock, Locks
 from router_bls.demand.manager import Loaded, Manager
 from router_bls.protocol.errors import Busy, Late, RouterError, SetupError, Unavailable
@@ -16,8 +16,7 @@ from router_bls.protocol.request import Chunk, Request
 from router_bls.protocol.target import Target
 from router_bls.telemetry.record import LoadWait
 
-# Between looks for what other processes have done. Each holds up requests, since it needs the GIL.
-_BUSY_STEP_SECONDS, _IDLE_STEP_SECONDS = 0.25, 1
+_IDLE_STEP_SECONDS = 1
 _SESSION_MARGIN_SECONDS, _LOOK_SECONDS = 1, 5
 
 
@@ -197,4 +196,4 @@ class Loader:
                 outcomes = dict.fromkeys(wanted, Unavailable("the server could not load it"))
             if outcomes:
                 loop.call_soon_threadsafe(self._settle, outcomes)
-            self._wake.wait(_BUSY_STEP_SECONDS if wanted else _IDLE_STEP_SECONDS)
+            self._wake.wait(STEP_SECONDS if wanted else _IDLE_STEP_SECONDS)

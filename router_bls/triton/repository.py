@@ -197,7 +197,7 @@ class Repository:
     def has_routes(self, model: str) -> bool:
         """Whether it is a router. Unlike `routers`, this lists no folder."""
         places = (place for each in self.folders for place in (each, each / model))
-        return any((place / f"{model}{ROUTES_SUFFIX}").is_file() for place in places)
+        return any(map(os.path.isfile, (place / f"{model}{ROUTES_SUFFIX}" for place in places)))
 
     def bundled_routes(self, router: str) -> Path | None:
         """The copy in the router's own folder, if that is a bundle."""

@@ -70,11 +70,10 @@ def test_of_busy_models_the_one_in_most_demand_stays_though_it_came_first():
     assert leaving(cache, 2, Activity({"hot": NOW, "warm": NOW - 2})) == ["warm"]
 
 
-@pytest.mark.parametrize(("cores", "expected"), [(1, []), (2, ["a"]), (64, ["a", "b", "c"])])
-def test_no_more_load_at_once_than_there_are_cores(cores, expected):
-    waiting = (entry(model, "waiting", 9 - place) for place, model in enumerate("abcd"))
-    cache = cache_of(entry("first", "loading"), *waiting)
-    assert [each.model for each in cache.to_load(Capacity(9, 9, cores=cores), NOW)] == expected
+def test_a_model_in_a_long_call_is_not_taken_for_the_least_used():
+    busy = entry("long", load_seconds=3), entry("brief", load_seconds=3)
+    cache = cache_of(*busy, entry("new", "waiting", 2))
+    assert leaving(cache, 2, Activity({"long": NOW - 20, "brief": NOW - 1}, {"long"})) == ["brief"]
 
 
 @pytest.mark.parametrize(("closing_for", "expected"), [(1, ["slow"]), (9, ["b"])])
@@ -131,6 +130,8 @@ def test_a_model_that_could_not_be_unloaded_keeps_its_room_and_leaves_later(tmp_
     )
     for model in "ab":
         wait_for(lambda model=model: manager.step({model: model}).get(model))
+        wait_for(manager.has_news.is_set)
+        manager.has_news.clear()
     assert (loaded, most, refusals) == ({"b"}, [1, 1], [])
 
 

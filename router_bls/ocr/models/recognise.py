@@ -21,6 +21,7 @@ from router_bls.protocol.errors import SetupError
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Array, Tensors, bytes_column
 from router_bls.stages.stage import BatchStage
+from router_bls.triton.repository import CONTEXT
 from router_bls.weights.manifest import Manifest
 
 # PP-OCRv6 has a few letters of these scripts, and so seems to read them.
@@ -78,7 +79,9 @@ class Recognise(BatchStage[list[_Line]]):
         wants_words = "words" in self._declared and parameters.flag("words")
         crops = crops_of(inputs)
         seen, readers = [("", "")] * len(crops), [""] * len(crops)
-        if parameters.flag(CHECK_SCRIPT, default=CHECK_SCRIPT in parameters.notes):
+        # One that gets no notes cannot know that a classifier chose it.
+        may_be_foreign = CHECK_SCRIPT in parameters.notes or not self.instance.setting(CONTEXT)
+        if parameters.flag(CHECK_SCRIPT, default=may_be_foreign):
             seen = sure_scripts(self._classifier.score_page(crops)[0])
         if among := list(self._manifest.scripts):
             readers = [likeliest(logits, among) for logits in self._classifier.score(crops)]
