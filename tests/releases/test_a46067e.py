@@ -9,7 +9,7 @@ import pytest
 
 from tests.releases.install import Install
 from tests.support import servers
-from tests.support.pages import CHINESE, SAMPLE_LINES, page
+from tests.support.pages import SAMPLE_LINES, page
 from tests.support.paths import SAMPLE
 
 pytestmark = pytest.mark.large
@@ -71,9 +71,7 @@ def test_its_ocr_repository_reads_with_or_without_the_upgrade_step(folder, is_up
         [bilingual] = server.ocr(SAMPLE.read_bytes(), models="ocr_en")["pages"]
         assert judged() == expected
     unread = [line.get("script") for line in bilingual["unread"]]
-    assert len(unread) == len(CHINESE)
-    assert [line["text"] for line in bilingual["lines"]] == [
-        text for text in SAMPLE_LINES if text not in CHINESE
-    ]
+    assert [line["text"] for line in bilingual["lines"]] == list(filter(str.isascii, SAMPLE_LINES))
+    assert len(unread) == len(SAMPLE_LINES) - len(bilingual["lines"])
     assert set(unread) == {"chinese" if is_upgraded else None}
     assert (STEP in server.log.read_text()) != is_upgraded
