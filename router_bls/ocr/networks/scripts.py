@@ -58,7 +58,7 @@ _CROWD, _CROWD_SHARE = 3, 0.25  # so many fairly sure lines show a script as wel
 _MOST_PULL = 6.0  # the log odds by which a line must differ from the rest of its page
 _CLEAR_LEAD = 5.0  # of a routed script over the foreign ones
 _HINT, _LONE_HINT = -4.0, -7.0  # what a line needs to be searched; few lines cost little
-_STRAY = 2.0  # how like a Korean letter some Chinese characters are
+_STRAY = 2.0  # how like Korean some Chinese looks, and like Chinese a script seldom taught
 _SURE_CHINESE, _CAUTION = 3.0, 2.0
 _MIXED_ALONE, _MIXED_IN_COMPANY, _SURE_MIXED = 0.5, -1.5, 4.0
 _SPACE, _MARGIN = 7, 5  # columns between words, and around one
@@ -123,9 +123,12 @@ class ScriptClassifier:
             if may_be_marked[row]:
                 logits[_VIETNAMESE] += vietnamese - odds[row, _VIETNAMESE] / 2
             if may_be_mixed[row]:
-                both = chinese if routed[row] >= _ALONE.sure else min(chinese, korean - _STRAY)
-                logits[_KOREAN] += max(0, min(both, korean) - odds[row, _KOREAN])
-                mixed[row] = max(mixed[row], both + mixed[row] / 4)
+                if routed[row] < _ALONE.sure:
+                    chinese = min(chinese, korean - _STRAY)
+                elif routed[row] > odds[row, _KOREAN]:
+                    chinese -= _STRAY
+                logits[_KOREAN] += max(0, min(chinese, korean) - odds[row, _KOREAN])
+                mixed[row] = max(mixed[row], chinese + mixed[row] / 4)
 
 
 def _predict(network: Network, greys: Sequence[Array], height: int) -> list[Array]:
