@@ -49,8 +49,8 @@ class Legibility(NamedTuple):
     def is_upside_down(self, flipped_sureness: float) -> bool:
         return 1 - flipped_sureness < _CLEARLY_BETTER * (1 - self.sureness)
 
-    def yields_to(self, second: "Legibility") -> bool:
-        return second.sureness > self.sureness - _SAME
+    def yields_to(self, second: "Legibility", *, hides_script: bool) -> bool:
+        return second.sureness > (_CERTAIN if hides_script else self.sureness - _SAME)
 
 
 def sides(boxes: Array) -> tuple[Array, Array]:

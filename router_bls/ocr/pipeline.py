@@ -16,6 +16,7 @@ Triton lets no request opt out of a cache, so `ocr_page` is its twin for `cache=
 import asyncio
 from contextlib import nullcontext
 
+from postprocess_ensemble.script import ROUTED_SCRIPTS
 from preprocess_ensemble.sheets import Sheet
 from router_bls.ocr.document import own_text
 from router_bls.ocr.document.options import Options
@@ -83,8 +84,15 @@ async def _read_upright(sheet: Sheet, number: int, passes: Passes) -> Entry:
     if not first.legibility.is_upside_down(await passes.flipped_confidence(first, number)):
         return first.page
     second = await passes.read(sheet, number, (first.legibility.quarter_turns + 2) % 4)
-    is_better = first.legibility.yields_to(second.legibility) and second.page["lines"]
-    return second.page if is_better else first.page
+    # The base recognisers make fair nonsense of another script that is upside down.
+    hides_script = _is_in_routed_script(first.page) and not _is_in_routed_script(second.page)
+    is_better = first.legibility.yields_to(second.legibility, hides_script=hides_script)
+    return second.page if is_better and second.page["lines"] else first.page
+
+
+def _is_in_routed_script(page: Entry) -> bool:
+    lines = [*page["lines"], *page["unread"]]
+    return 2 * sum(line.get("script") in ROUTED_SCRIPTS for line in lines) > len(lines)
 
 
 def _on_page(number: int, error: RouterError) -> RouterError:

@@ -96,6 +96,11 @@ def test_a_lone_line_of_vietnamese_either_way_up(ocr_server, text, turns):
     assert read(ocr_server, written(text).rotate(90 * turns)) == ([text], [])
 
 
+def test_a_line_that_its_recogniser_cannot_read_is_not_turned_over_into_latin(ocr_server):
+    found = read(ocr_server, PAGES / "vietnamese_in_a_typewriter_font.jpg")
+    assert found in ((["GIỚI HỘI"], []), ([], ["vietnamese"]))
+
+
 def test_one_line_of_vietnamese_among_english(ocr_server):
     tessdata("vie")
     lines = [*numbered(5), VIETNAMESE[0], *numbered(3)]
