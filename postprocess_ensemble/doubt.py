@@ -1,6 +1,7 @@
 """What is asked of a reading when the line may be in a script that its recogniser cannot write."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from postprocess_ensemble.fuse import Reading
@@ -20,6 +21,7 @@ _SYLLABLE = re.compile(
     "(ngh?|[cgknpt]h|tr|qu|[bcdđghklmnrstvx])?[aeiouyà-äè-êìíò-õùúýăǎąơư]{0,3}(n[gh]|ch|[cmnpt])?"
 )
 _SYLLABLE_SHARE = 0.75
+_MARK = re.compile("[\u0300-\u036f]")
 
 
 def candidates(readings: Sequence[Reading], script: str | None) -> Sequence[Reading]:
@@ -50,7 +52,13 @@ def is_like_vietnamese(text: str) -> bool:
 
 
 def _are_syllables(words: Sequence[str]) -> bool:
-    """Many English words would pass, so one must have a mark, or end as only Vietnamese does."""
+    """Many English words would pass, so one must have a mark, or end as only Vietnamese does.
+
+    A word with a mark that is no syllable even without it shows another language.
+    """
+    marked = (unicodedata.normalize("NFD", word.lower()) for word in words if not word.isascii())
+    if not all(_SYLLABLE.fullmatch(_MARK.sub("", word)) for word in marked):
+        return False
     syllables = [word for word in map(str.lower, words) if _SYLLABLE.fullmatch(word)]
     is_marked = any(not each.isascii() or each.endswith("nh") for each in syllables)
     return is_marked and len(syllables) >= max(2, _SYLLABLE_SHARE * len(words))

@@ -78,6 +78,7 @@ def test_what_a_doubted_reading_needs(text, confidence, doubt, is_kept):
 def test_vietnamese_that_has_lost_letters_is_told_from_other_languages():
     lost = ["Cà phê sa", "Trän Minh Anh", "Phm Thanh Long", "Mr Phan Văn Khái, Director", "Cám ơn"]
     others = ["The man can go", "Déjà vu à Paris", "São Paulo", "Não está disponível", "nǐ hǎo"]
+    others += ["Lá em São João"]
     assert list(filter(is_like_vietnamese, lost + others)) == lost
 
 
