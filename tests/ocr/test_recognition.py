@@ -8,14 +8,12 @@ from functools import partial
 
 import numpy as np
 import onnxruntime
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from preprocess_ensemble.crop import crop_lines
 from preprocess_ensemble.decode import decode
-from router_bls.ocr.engines import openvino_cpu
 from router_bls.ocr.engines.choose import compile_graph
 from router_bls.ocr.engines.graph import Graph
 from router_bls.ocr.engines.network import Recipe
@@ -30,7 +28,6 @@ from router_bls.weights.folder import Weights
 from router_bls.weights.manifest import Manifest
 from tests.support.pages import SAMPLE_LINES, encode, numbered, render
 from tests.support.paths import SAMPLE, WEIGHTS
-from tests.support.servers import wait_for
 
 V6, V4 = "PP-OCRv6_small_rec_onnx", "PP-OCRv4_mobile_rec_onnx"
 ENGINE = partial(OpenVinoNetwork, small_inputs=True)
@@ -57,22 +54,14 @@ def test_a_line_reads_rightly_and_the_same_alone_as_in_any_batch(precision):
         assert batched == (single[0], pytest.approx(single[1], abs=1e-3))
 
 
-def test_a_network_at_rest_gives_back_its_buffers_and_then_answers_the_same(monkeypatch):
-    name, resident = "PP-OCRv6_small_det_onnx", lambda: psutil.Process().memory_info().rss
+def test_threads_that_share_a_network_each_get_their_own_answer():
+    name = "PP-OCRv6_small_det_onnx"
     recipe = recipes.detector(Weights(WEIGHTS, name), Manifest(weights=name, precision="low"))
-    network, piece = (
-        OpenVinoNetwork(recipe, small_inputs=False),
-        specimens.pages()[0][:, :128, :192],
-    )
-    monkeypatch.setattr(openvino_cpu, "_REST_SECONDS", 1000)
-    [[expected], _] = network.run([piece, np.zeros((1, 1024, 1024, 3), np.uint8)])
-    busy = resident()
-    monkeypatch.setattr(openvino_cpu, "_REST_SECONDS", 0)
-    network.run([piece])
-    wait_for(lambda: resident() < busy - 100e6)
-    with ThreadPoolExecutor(3) as pool:  # beside each other, and beside further releases
-        for [[found]] in pool.map(network.run, [[piece]] * 12):
-            np.testing.assert_array_equal(found, expected)
+    network = OpenVinoNetwork(recipe, small_inputs=False)
+    pieces = [[specimens.pages()[0][:, top : top + 128, :192]] for top in (0, 64, 128)]
+    expected = list(map(network.run, pieces))
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(network.run, pieces * 4)), expected * 4)
 
 
 def in_floats(graph, pixels):

@@ -1,6 +1,5 @@
 """OpenVINO on the CPU: in int8 if asked, or else in bf16 where the processor has it."""
 
-import ctypes
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -24,7 +23,6 @@ import openvino  # noqa: E402
 # Each stream holds its own activations and kernels; past this many, streams get more threads.
 _MAX_STREAMS = 8
 _KEPT_KERNELS = 400
-_REST_SECONDS = 10  # not between pages, since their buffers take 100 ms to get again
 
 
 class OpenVinoNetwork:
@@ -46,30 +44,18 @@ class OpenVinoNetwork:
         if not small_inputs:  # pages come in endless shapes, and each one's kernels take 6 MB
             settings["CPU_RUNTIME_CACHE_CAPACITY"] = _KEPT_KERNELS
         with ThreadPoolExecutor(1) as apart:  # that setting also changes the calling thread's sums
-            self._model = apart.submit(_compiled, core, recipe, settings).result()
-        self._queue = openvino.AsyncInferQueue(self._model, streams)
-        self._queue.set_callback(partial(_collect, len(self._model.outputs)))
+            compiled = apart.submit(_compiled, core, recipe, settings).result()
+        self._queue = openvino.AsyncInferQueue(compiled, streams)
+        self._queue.set_callback(partial(_collect, len(compiled.outputs)))
         self._in_use = threading.Lock()
-        self._rest = threading.Timer(_REST_SECONDS, self._release)
 
     def run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         with self._in_use:
-            self._rest.cancel()
-            results = self._run(inputs)
-            self._rest = threading.Timer(_REST_SECONDS, self._release)
-            self._rest.daemon = True
-            self._rest.start()
-        return results
+            return self._run(inputs)
 
     def warm_up(self, shapes: Sequence[tuple[int, ...]], dtype: type) -> None:
         """One shape shows that it runs. Another's kernels take 6 MB, and 30 ms when first met."""
         self.run([np.zeros((1, *min(shapes)), dtype)])
-
-    def _release(self) -> None:
-        """Buffers stay as large as the largest input needed: 170 MB for a page, 35 for a line."""
-        with self._in_use:
-            self._model.release_memory()
-        ctypes.CDLL(None).malloc_trim(0)
 
     def _run(self, inputs: Sequence[Array]) -> list[list[Array]]:
         results: list[list[Array]] = [[] for _ in inputs]
