@@ -48,7 +48,7 @@ class ConcurrencyLimit:
         self._share = FairShare(capacity)
         self._in_flight: Counter[tuple[Models, bool]] = Counter()
         self._waiting: dict[tuple[Models, bool], Turns[Waiter]] = {}
-        self._latest: Models = frozenset()
+        self._busiest: Models = frozenset()
         self._alone_from, self._answered_at = math.inf, 0.0
 
     @property
@@ -62,11 +62,13 @@ class ConcurrencyLimit:
     def try_acquire(self, claim: Claim) -> Permit | None:
         return None if claim.queue in self._waiting else self._take(claim)
 
-    async def acquire(self, claim: Claim, seconds: float) -> Permit | None:
-        """None, if no permit came free in time."""
+    async def acquire(
+        self, claim: Claim, seconds: float, turn: asyncio.Future[Permit | None] | None = None
+    ) -> Permit | None:
+        """None, if no permit came free in time. An exception set on `turn` ends the wait."""
         if (permit := self.try_acquire(claim)) or seconds <= 0:
             return permit
-        turn: asyncio.Future[Permit | None] = asyncio.get_running_loop().create_future()
+        turn = turn or asyncio.get_running_loop().create_future()
         waiting, waiter = self._waiting.setdefault(claim.queue, Turns()), Waiter(claim, turn)
         waiting.add(waiter)
         if waiting.first() is waiter:  # it may be allowed more calls than those that it has passed
@@ -87,7 +89,7 @@ class ConcurrencyLimit:
 
     def give_back(self, claim: Claim, *, answered: bool) -> None:
         self._in_flight[claim.queue] -= 1
-        if answered:
+        if answered and claim.models == self._busiest:
             self._answered_at = time.monotonic()
         if not self._in_flight[claim.queue]:
             del self._in_flight[claim.queue]
@@ -111,11 +113,17 @@ class ConcurrencyLimit:
         return Permit(self, claim)
 
     def _is_spare(self, claim: Claim) -> bool:
-        """A model that alone is called, and answers, may fill its batches with most permits."""
-        if claim.models != self._latest:
-            self._latest, self._alone_from = claim.models, time.monotonic() + _ALONE_SECONDS
+        """A model that answers may fill its batches with most permits, while others need few."""
+        if claim.models != self._busiest:
+            if not self._in_flight or self._outgrows_what_is_left(claim):
+                self._busiest, self._alone_from = claim.models, time.monotonic() + _ALONE_SECONDS
+            return False
         is_left = self._share.free - claim.weight >= _LEFT_FOR_OTHERS
         return is_left and self._alone_from < self._answered_at
+
+    def _outgrows_what_is_left(self, claim: Claim) -> bool:
+        has_half = 2 * self._in_flight[claim.queue] >= _LEFT_FOR_OTHERS
+        return not self._share.free or (has_half and claim.max_in_flight > _LEFT_FOR_OTHERS)
 
     def _admit(self) -> None:
         def rank(queue: tuple[Models, bool]) -> tuple[int, int]:

@@ -34,7 +34,7 @@ class Dispatcher:
         """With no `loader`, models on demand are called like any other."""
         self.transport, self.loader = transport, loader
         self.limit = ConcurrencyLimit(max_calls)
-        self.breakers = breakers = Breakers()
+        self.breakers = breakers = Breakers(on_open=lambda: queue.review())  # noqa: PLW0108
         self.stalls = stalls = Stalls(before_retry=breakers.end_cooldowns)
         # A call passes these from the outside in, and `send` returns the model's outputs.
         self._merger = Merger(

@@ -17,7 +17,7 @@ from router_bls.triton.workers import Workers, resident
 
 _UNLOAD_SECONDS, _POLL_SECONDS = 30, 0.25  # at each poll, Triton lists the whole repository
 _LIST_SECONDS = 1
-_LEAKY_SECONDS = 3  # Triton 2.51 never lets go of some models that have streamed
+_LEAKY_SECONDS = 3  # Triton 2.51 never lets go of some models that have streamed, or died in a call
 
 
 class ModelControl:
@@ -49,9 +49,11 @@ class ModelControl:
         self._admin.unload(model, with_steps=True)
         config = self._repository.config(model)
         streams = config and config.proto.model_transaction_policy.decoupled
-        give_up = time.monotonic() + (seconds := _LEAKY_SECONDS if streams else _UNLOAD_SECONDS)
+        is_python, began = config and config.proto.backend == "python", time.monotonic()
         while model in self._admin.index("UNLOADING"):
-            if time.monotonic() > give_up:
+            is_leaked = streams or (is_python and model not in self.resident())
+            seconds = _LEAKY_SECONDS if is_leaked else _UNLOAD_SECONDS
+            if time.monotonic() > began + seconds:
                 raise Unavailable(f"Triton still holds it after {seconds} seconds")
             time.sleep(_POLL_SECONDS)
 

@@ -131,6 +131,31 @@ def taken(limit, wanted, tries=99):
     return [permit for _ in range(tries) if (permit := limit.try_acquire(wanted))]
 
 
+@pytest.mark.parametrize(
+    ("most", "others", "expected"), [(99, 0, 24), (99, 1, 24), (4, 3, 24), (99, 3, 18)]
+)
+def test_a_busy_model_has_most_permits_unless_another_needs_more_than_a_few(
+    monkeypatch, most, others, expected
+):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("router_bls.calls.concurrency.time", clock)
+    limit = ConcurrencyLimit(28)
+    first, *rest = taken(limit, claim("a"))
+    clock.monotonic = lambda: 2
+    first.release(answered=True)
+    for permit in taken(limit, claim("b", most), others):
+        permit.release(answered=True)
+    assert len(rest) + len(taken(limit, claim("a"))) == expected
+
+
+def test_the_answers_of_others_give_a_stuck_model_no_more_permits(monkeypatch):
+    monkeypatch.setattr("router_bls.calls.concurrency._ALONE_SECONDS", 0)
+    limit = ConcurrencyLimit(28)
+    assert len(taken(limit, claim("a"))) == 18
+    limit.try_acquire(claim("b")).release(answered=True)
+    assert not limit.try_acquire(claim("a"))
+
+
 def test_stuck_models_leave_permits_for_others():
     limit = ConcurrencyLimit(28)
     assert [len(taken(limit, claim(model))) for model in "abc"] == [18, 6, 2]
@@ -207,6 +232,20 @@ def test_by_default_a_breaker_refuses_only_those_with_somewhere_else_to_go():
     assert len(models.called("a")) == 9
     models.failing.clear()
     assert models.who(table) == models.who(table, models="steady") == ["a"]
+
+
+@pytest.mark.parametrize("merge", [False, "always"])
+def test_calls_that_wait_go_elsewhere_once_the_breaker_opens(merge):
+    async def scenario():
+        models = Models(max_rows=1)
+        hung = {"model": "a", "max_in_flight": 1, "timeout_ms": 20, "breaker": {"failures": 1}}
+        table = table_of(r={"fallback": [{**hung, "merge": merge}, {"model": "b"}]})
+        models.hold("a")
+        answered = await asyncio.gather(*(models.ask(table, 1) for _ in range(3)))
+        statuses = [[call["status"] for call in report["calls"]] for _, report in answered]
+        assert statuses == [["timeout", "ok"], *[["breaker_open", "ok"]] * 2]
+
+    asyncio.run(scenario())
 
 
 def test_a_fault_in_the_router_is_counted_as_failed_and_not_as_cancelled():

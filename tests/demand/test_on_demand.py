@@ -227,6 +227,23 @@ def test_health_check_and_the_console_know_that_they_need_not_be_loaded(server):
         expect(tab.locator("#problems")).to_be_empty()
 
 
+@pytest.mark.large
+def test_a_model_that_dies_in_a_call_while_it_is_being_evicted_gives_up_its_room(tmp_path):
+    for name in TENANTS[:2]:
+        toys.add_toy(models := tmp_path / "models", name)
+    toys.add_router(models, "router", toys.routes(**{"t_*": ON_DEMAND}))
+    with servers.served(models, tmp_path, "router", ROUTER_BLS_MAX_LOADED="1") as server:
+        toys.ask(server, models="t_a")
+        with toys.making(server, "t_a", "hang"), ThreadPoolExecutor(1) as pool:
+            for name, ms in (("t_a", 300), ("t_b", 3000)):
+                with pytest.raises(InferenceServerException, match=r"\[late\]"):
+                    toys.ask(server, models=name, deadline_ms=ms)
+            waiter = pool.submit(toys.who, server, models="t_b")
+            [worker] = [each for each in server.workers() if each.model == "t_a"]
+            os.kill(worker.pid, signal.SIGKILL)
+            assert waiter.result() == ["t_b:1"]
+
+
 def test_under_plain_tritonserver_a_budget_of_memory_holds(tmp_path):
     models = tmp_path / "models"
     for name, megabytes in (("t_a", 300), ("t_b", 300), ("t_huge", 600)):

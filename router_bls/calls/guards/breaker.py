@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from enum import IntEnum
 
 from router_bls.calls.call import Flight, ModelCall, Start
@@ -63,7 +64,8 @@ class Breaker:
 class Breakers:
     """Routes that judge a model alike share a breaker, so a hasty one cannot trip it for others."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_open: Callable[[], None]) -> None:
+        self._on_open = on_open
         self._by_model: dict[str, dict[str, Breaker]] = {}
 
     def of(self, target: Target) -> Breaker:
@@ -77,9 +79,14 @@ class Breakers:
             breaker, request, is_merged = self.of(call.target), call.request.context, call.is_merged
             flight = start(call, permit)
             breaker.start(request)
-            flight.on_settled.append(
-                lambda error: breaker.finish(request, healthy=_health(error, is_merged=is_merged))
-            )
+
+            def settled(error: BaseException | None) -> None:
+                before = breaker.state
+                breaker.finish(request, healthy=_health(error, is_merged=is_merged))
+                if breaker.state is State.OPEN and before is not State.OPEN:
+                    self._on_open()
+
+            flight.on_settled.append(settled)
             return flight
 
         return judged

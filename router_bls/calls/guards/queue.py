@@ -1,5 +1,6 @@
 """A call waits for a permit, and then for its answer, but never past the request's deadline."""
 
+import asyncio
 import math
 import time
 from collections import defaultdict, deque
@@ -24,6 +25,7 @@ class Queue:
         """`refuse` raises for a call that is not to be made. It is told if that would wait."""
         self.start, self._refuse = start, refuse
         self._local, self._remote = limit, ConcurrencyLimit(_MAX_REMOTE_CALLS)
+        self._turns: dict[asyncio.Future[Permit | None], ModelCall] = {}
         self._recent: dict[Models, deque[tuple[float, float]]] = defaultdict(
             lambda: deque(maxlen=_RECENT_CALLS)
         )
@@ -59,7 +61,11 @@ class Queue:
         max_wait = min(call.target.max_wait_ms / 1000, call.request.timeout_us / 1e6 or math.inf)
         time_left = call.request.context.time_left()
         seconds = min(max_wait - waited, time_left)
-        permit = await self._limit_for(call).acquire(call.claim, seconds)
+        self._turns[turn := asyncio.get_running_loop().create_future()] = call
+        try:
+            permit = await self._limit_for(call).acquire(call.claim, seconds, turn)
+        finally:
+            del self._turns[turn]
         if permit is None and seconds == time_left:
             raise Late("still busy with other calls at the request's deadline")
         if permit is None:
@@ -71,6 +77,15 @@ class Queue:
             permit.release()
             raise
         return permit
+
+    def review(self) -> None:
+        """Fail the calls that wait, if they would now be refused."""
+        for turn, call in self._turns.items():
+            try:
+                self._refuse(call, True)
+            except RouterError as error:
+                if not turn.done():
+                    turn.set_exception(error)
 
     def refuse_if_pointless(self, call: ModelCall) -> None:
         if call.request.context.time_left() <= 0:
