@@ -38,7 +38,8 @@ def oriented(page: Array, boxes: Array, odds_of: UprightOdds, *, is_upright: boo
     odds = _odds(page, boxes, odds_of)
     vote = odds[~is_crosswise].clip(-_CERTAIN, _CERTAIN).sum()
     is_flipped = not is_upright and vote < (0 if runs_down else _UPSIDE_DOWN_PAGE)
-    is_close = (runs_down or is_flipped) and abs(vote) < 2 * _CERTAIN
+    may_be_flipped = runs_down or (not is_upright and vote < _UPSIDE_DOWN_LINE)
+    is_close = may_be_flipped and abs(vote) < 2 * _CERTAIN
     lines, is_single = [], []
     for box, upright, crosswise in zip(boxes, odds, is_crosswise, strict=True):
         ways = [box, box[[2, 3, 0, 1]]]

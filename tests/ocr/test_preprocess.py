@@ -60,6 +60,15 @@ def test_a_slender_box_is_turned_only_if_it_holds_several_marks(marks, ways):
     assert (len(found), (found[0] == box[0]).all()) == (ways, marks == 1)
 
 
+@pytest.mark.parametrize(
+    ("odds", "crops"), [((-5, -1), 4), ((-5, 2), 4), ((-5, 8), 3), ((3, -1), 2)]
+)
+def test_every_line_of_a_page_that_may_be_upside_down_is_read_both_ways(odds, crops):
+    box = np.array([[20, 20], [380, 20], [380, 50], [20, 50]], np.float32)
+    page, boxes = np.full((150, 400, 3), 255, np.uint8), np.array([box, box + np.array([0, 60])])
+    assert len(oriented(page, boxes, lambda _: np.array(odds))) == crops
+
+
 @pytest.mark.parametrize(("mark_top", "box_top"), [(56, 50), (48, 46), (20, 50)])
 def test_a_box_is_raised_over_an_accent_but_not_into_the_line_above(mark_top, box_top):
     page = np.full((150, 400, 3), 255, np.uint8)

@@ -109,7 +109,9 @@ def test_a_latin_model_reads_english_and_no_chinese(name):
     reader = recogniser(name, classes="latin", precision="low")
     texts = [text for text, _ in reader.read(crops_of(SAMPLE.read_bytes()))]
     assert "A pot for two costs 48 yuan." in texts
-    assert max("".join(texts)) < "\u3000"
+    assert max("".join(text.removesuffix(alphabet.LEFT_OUT) for text in texts)) < "\u3000"
+    is_cut = [text.endswith(alphabet.LEFT_OUT) for text in texts]
+    assert sum(is_cut) == sum(not text.isascii() for text in SAMPLE_LINES)
 
 
 def test_long_lines_lose_nothing_where_their_windows_join():

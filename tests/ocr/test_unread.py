@@ -72,6 +72,15 @@ def test_a_named_recogniser_leaves_out_chinese_that_it_lacks(ocr_server):
     assert "has no Chinese" in done.stderr
 
 
+@pytest.mark.parametrize("model", ["ocr", "ocr_page"])
+def test_a_latin_recogniser_lists_a_line_with_one_chinese_character(ocr_server, model):
+    texts, unread = read(ocr_server, PAGES / "chinese_among_digits.png", models="ocr_zh")
+    expected = list(filter(str.isascii, texts))
+    found = read(ocr_server, PAGES / "chinese_among_digits.png", models="ocr_en", model=model)
+    assert len(texts) >= len(expected) + 4
+    assert found == (expected, unread + ["chinese"] * (len(texts) - len(expected)))
+
+
 @pytest.mark.parametrize(
     ("models", "known"), [("ocr_zh", ("latin", "chinese")), ("ocr_en,ocr_ko", ("latin", "korean"))]
 )
@@ -130,6 +139,14 @@ def test_show_through_is_no_text_and_print_as_faint_is(ocr_server, through, mode
     faint = written(*numbered(4), font="DejaVuSerif.ttf").point(lambda grey: 200 + grey // 6)
     both = Image.fromarray(np.vstack([faint, through(faint)]))
     assert read(ocr_server, both, models=models) == (numbered(4), ["mirrored"] * 4)
+
+
+@pytest.mark.parametrize("models", ["auto", "ocr_zh"])
+def test_mirrored_capitals_and_amounts_go_with_the_other_ghosts(ocr_server, models):
+    back = written(*numbered(4), "VAT 18.00", "1,008.00", "AUTO MOTIVE")
+    ghost = ImageOps.mirror(back).point(lambda grey: 213 + grey // 6)
+    both = Image.fromarray(np.vstack([written(*numbered(2)), ghost]))
+    assert read(ocr_server, both, models=models) == (numbered(2), ["mirrored"] * 7)
 
 
 def speckled():

@@ -79,7 +79,7 @@ def test_a_deadline_is_passed_on_as_a_moment_so_that_its_clock_never_restarts():
 
 
 def test_notes_reach_our_models_on_any_server_and_no_other_model():
-    given = Parameters({"language": "no"}, notes=("upright", "check_script"))
+    given = Parameters({"language": "no"}, notes=("upright", "classified"))
     for send in (given.passed_on, given.sent_away):
         passed = Parameters.received(send(context_of(given)))
         assert (passed.values, passed.notes) == (given.values, given.notes)

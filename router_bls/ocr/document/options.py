@@ -8,8 +8,8 @@ FILE_PARAMETERS = "pages", "text_layer", "skip_failed_pages", "password"
 """`ocr` acts on these itself, and passes none of them on."""
 UPRIGHT = "upright"
 """Noted on a second pass: the page is turned, and its lines have no say in which way is up."""
-CHECK_SCRIPT = "check_script"
-"""Noted if the routes ask no classifier: a recogniser then leaves out scripts that it lacks."""
+CLASSIFIED = "classified"
+"""Noted if the routes ask a classifier, so that a recogniser need not check each line's script."""
 
 
 class Options:

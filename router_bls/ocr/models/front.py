@@ -15,7 +15,7 @@ from router_bls.calls.dispatch import Dispatcher
 from router_bls.calls.guards.admission import Admission
 from router_bls.ocr.checks import check_pipeline
 from router_bls.ocr.document.files import inspect
-from router_bls.ocr.document.options import CHECK_SCRIPT, FILE_PARAMETERS, Options
+from router_bls.ocr.document.options import CLASSIFIED, FILE_PARAMETERS, Options
 from router_bls.ocr.document.passes import Passes
 from router_bls.ocr.document.source import Source
 from router_bls.ocr.document.stages import Stages, onward
@@ -62,7 +62,7 @@ class Front(Deferred):
             file = await asyncio.get_running_loop().run_in_executor(self._inspectors, inspect, data)
             if not request.context.key:  # with one, every page meets the same arm of a split
                 request.context = replace(request.context, key=uuid.uuid4().hex)
-            notes = () if _tells_scripts(plan) else (CHECK_SCRIPT,)
+            notes = (CLASSIFIED,) if _tells_scripts(plan) else ()
             request.parameters = replace(request.parameters, notes=notes)
             passes = Passes(request, plan, self._stages)
             async with Source(file, options.password, request.context, self._waiters) as source:

@@ -11,17 +11,17 @@ import numpy as np
 
 from postprocess_ensemble.doubt import is_like_vietnamese
 from postprocess_ensemble.script import can_be_read_from
-from router_bls.ocr.document.options import CHECK_SCRIPT
+from router_bls.ocr.document.options import CLASSIFIED
 from router_bls.ocr.models.lines import crops_of
 from router_bls.ocr.models.loading import compiler_for
 from router_bls.ocr.models.readers import NotInstalled, Reader, load_reader
+from router_bls.ocr.networks.alphabet import LEFT_OUT
 from router_bls.ocr.networks.scripts import ScriptClassifier, likeliest, sure_scripts
 from router_bls.ocr.networks.word_boxes import word_boxes
 from router_bls.protocol.errors import SetupError
 from router_bls.protocol.parameters import Parameters
 from router_bls.protocol.tensors import Array, Tensors, bytes_column
 from router_bls.stages.stage import BatchStage
-from router_bls.triton.repository import CONTEXT
 from router_bls.weights.manifest import Manifest
 
 # PP-OCRv6 has a few letters of these scripts, and so seems to read them.
@@ -30,8 +30,8 @@ _TELLING_LETTERS = {"vietnamese": "ạếộữ", "greek": "άέής"}
 
 class _Line(NamedTuple):
     crop: Array
-    seen: tuple[str, str]
-    """The script that its reading must bear out, if any, and its doubt."""
+    seen: tuple[str, str] | None
+    """If it is checked: the script that its reading must bear out, if any, and its doubt."""
     reader: str
     """Only a recogniser of several scripts has more than one."""
     wants_words: bool
@@ -78,10 +78,9 @@ class Recognise(BatchStage[list[_Line]]):
         self.skip_if_late(parameters)
         wants_words = "words" in self._declared and parameters.flag("words")
         crops = crops_of(inputs)
-        seen, readers = [("", "")] * len(crops), [""] * len(crops)
-        # One that gets no notes cannot know that a classifier chose it.
-        may_be_foreign = CHECK_SCRIPT in parameters.notes or not self.instance.setting(CONTEXT)
-        if parameters.flag(CHECK_SCRIPT, default=may_be_foreign):
+        readers = [""] * len(crops)
+        seen: Sequence[tuple[str, str] | None] = [None] * len(crops)
+        if parameters.flag("check_script", default=CLASSIFIED not in parameters.notes):
             seen = sure_scripts(self._classifier.score_page(crops)[0])
         if among := list(self._manifest.scripts):
             readers = [likeliest(logits, among) for logits in self._classifier.score(crops)]
@@ -118,12 +117,12 @@ class Recognise(BatchStage[list[_Line]]):
         if words:
             found = zip(crops, reader.read_words(crops), strict=True)
             rows = [
-                _Row(text, confidence, json.dumps(word_boxes(crop, text, spans)))
+                _Row(text, confidence, json.dumps(word_boxes(crop, text.rstrip(LEFT_OUT), spans)))
                 for crop, (text, confidence, spans) in found
             ]
         else:
             rows = [_Row(*reading) for reading in reader.read(crops)]
-        return [_checked(row, reader, *line.seen) for row, line in zip(rows, lines, strict=True)]
+        return [_checked(row, reader, line.seen) for row, line in zip(rows, lines, strict=True)]
 
     def _outputs(self, rows: Sequence[_Row]) -> Tensors:
         texts = {
@@ -133,8 +132,13 @@ class Recognise(BatchStage[list[_Line]]):
         return {**texts, "CONFIDENCE": np.array([[row.confidence] for row in rows], np.float32)}
 
 
-def _checked(row: _Row, reader: Reader, script: str, doubt: str) -> _Row:
+def _checked(row: _Row, reader: Reader, seen: tuple[str, str] | None) -> _Row:
     """The row, unless its line is in a script that the reader cannot write."""
+    if not seen:
+        return row._replace(text=row.text.rstrip(LEFT_OUT))
+    script, doubt = seen
+    if row.text.endswith(LEFT_OUT):
+        return _Row(script=script or "chinese")
     if script and not can_be_read_from(row.text, script):
         return _Row(script=script)
     if not script and doubt == "vietnamese" and is_like_vietnamese(row.text):

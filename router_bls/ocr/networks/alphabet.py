@@ -10,6 +10,9 @@ from router_bls.ocr.networks.contrast import inked_columns
 from router_bls.ocr.networks.widths import WIDTHS
 from router_bls.protocol.tensors import Array
 
+LEFT_OUT = "\ufffd"
+"""Ends the text of a Latin-only model that has left out a Chinese character."""
+
 # ASCII, Latin letters with accents, punctuation, currency signs and signs such as the trade mark.
 _LATIN = re.compile(r"[ -\u024f\u1e00-\u1eff\u2010-\u205e\u20a0-\u20bf\u2100-\u214f\u2212]*")
 _CROWDED = re.compile(r"(\d)(?:\1\1|(?:\1|\0){3,}\1)")
@@ -19,9 +22,17 @@ _SURE_BLANK, _SPACE_RATIO = 0.9, 2.5  # a probability; and times the usual gap
 _SPACE, _CHINESE_SPACE = 21, 9  # columns, the first of them times the blank's probability
 
 
+def is_latin(text: str) -> bool:
+    return bool(_LATIN.fullmatch(text))
+
+
 def latin_classes(alphabet: Sequence[str]) -> list[int]:
-    """The classes that a Latin-only model keeps, the blank included."""
-    return [index for index, text in enumerate(alphabet) if _LATIN.fullmatch(text)]
+    """The classes that a Latin-only model keeps, the blank included.
+
+    The commonest Chinese characters stay too, or it would read one between digits as a sure digit.
+    """
+    common = (b"\xb0" <= text.encode("gb2312", "ignore") < b"\xd8" for text in alphabet)
+    return [at for at, is_common in enumerate(common) if is_common or is_latin(alphabet[at])]
 
 
 def character_steps(classes: Array) -> Array:

@@ -1,9 +1,7 @@
 """PaddleOCR's networks, with their first and last layers rewritten to answer sooner.
 
 Normalising the pixels and picking the best class become part of the graph, so bytes go in and two
-numbers for each step come out. The first pass keeps every class. Latin ones alone would save a
-tenth of its time, but they read a Chinese character between digits as a sure digit, and neither
-the script classifier nor the network's own logits reliably notice that.
+numbers for each step come out.
 """
 
 from collections.abc import Sequence

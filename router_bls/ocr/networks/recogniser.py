@@ -9,9 +9,11 @@ from preprocess_ensemble.crop import LINE_HEIGHT
 from router_bls.ocr.engines.network import Compiler
 from router_bls.ocr.networks import recipes
 from router_bls.ocr.networks.alphabet import (
+    LEFT_OUT,
     character_steps,
     decode,
     has_crowded_digits,
+    is_latin,
     latin_classes,
     with_lost_spaces,
 )
@@ -32,8 +34,10 @@ class Recogniser:
         self._alphabet = ["", *dictionary, " "]
         self._squeeze = manifest.squeeze
         classes = len(self._alphabet)
-        kept = latin_classes(self._alphabet) if manifest.classes == "latin" else range(classes)
+        has_all = manifest.classes != "latin"
+        kept = range(classes) if has_all else latin_classes(self._alphabet)
         self._alphabet = [self._alphabet[index] for index in kept]
+        self._is_given = np.array([has_all or is_latin(text) for text in self._alphabet])
         self._network = compile_graph(recipes.recogniser(weights, manifest, classes, kept))
 
     def warm_up(self) -> None:
@@ -61,12 +65,16 @@ class Recogniser:
         return [with_lost_spaces(*next(joined), crop, self._alphabet) for crop in crops]
 
     def _spans(self, classes: Array, width: int) -> list[Span]:
-        steps = character_steps(classes)
+        steps = character_steps(classes * self._is_given[classes])
         columns = (steps + 0.5) * max(width, WIDTHS[0]) / len(classes)
         return spans_of([self._alphabet[index] for index in classes[steps]], columns.tolist())
 
     def _reading(self, classes: Array, probabilities: Array) -> tuple[str, float]:
-        text, confidence = decode(classes, probabilities, self._alphabet)
+        is_given = self._is_given[classes]
+        text, confidence = decode(classes * is_given, probabilities, self._alphabet)
+        if not is_given.all():
+            share = float(is_given[character_steps(classes)].mean())
+            return text + LEFT_OUT, confidence * share
         if self._squeeze < 1 and has_crowded_digits(classes, self._alphabet):
             confidence = min(confidence, _CROWDED_CONFIDENCE)
         return text, confidence

@@ -63,6 +63,7 @@ _SURE_CHINESE, _CAUTION = 3.0, 2.0
 _MIXED_ALONE, _MIXED_IN_COMPANY, _SURE_MIXED = 0.5, -1.5, 4.0
 _SPACE, _MARGIN = 7, 5  # columns between words, and around one
 _FAINT, _FAINT_ODDS = 20, 3.0  # show-through is faint: a deviation in grey levels, and what it adds
+_GHOSTS_ODDS = 6.0
 _MIRRORED, _FOREIGN = SCRIPTS.index(MIRRORED), slice(-len(FOREIGN) - 1, -1)  # among the outputs
 _VIETNAMESE, _KOREAN = map(ROUTED_SCRIPTS.index, ("vietnamese", "korean"))  # among the odds
 
@@ -85,7 +86,7 @@ class ScriptClassifier:
         # Another script anywhere along a line makes it a line of that script.
         scores = [line[_odds(line).max(axis=1).argmax() if len(line) > 1 else 0] for line in lines]
         page = np.array(scores, np.float32).reshape(-1, len(SCRIPTS) + 1)
-        page[:, _MIRRORED] += [_FAINT_ODDS * (cv2.meanStdDev(g)[1].item() < _FAINT) for g in greys]
+        page[:, _MIRRORED] += [_FAINT_ODDS * _is_faint(crop) for crop in crops]
         return page
 
     def score_page(self, crops: Sequence[Array]) -> tuple[Array, float]:
@@ -95,6 +96,7 @@ class ScriptClassifier:
         second look where there is cause to expect one.
         """
         page = self.score(crops)
+        _add_ghosts(page, crops)
         share = _foreign_share(page, [crop.shape[1] for crop in crops]) if crops else 0
         if share > _DOUBTED_SHARES[0]:
             self._add_words(page, crops)
@@ -129,6 +131,23 @@ class ScriptClassifier:
                     chinese -= _STRAY
                 logits[_KOREAN] += max(0, min(chinese, korean) - odds[row, _KOREAN])
                 mixed[row] = max(mixed[row], chinese + mixed[row] / 4)
+
+
+def _is_faint(crop: Array) -> bool:
+    return bool(cv2.meanStdDev(crop)[1].mean() < _FAINT)
+
+
+def _add_ghosts(page: Array, crops: Sequence[Array]) -> None:
+    """Capitals and figures look much the same mirrored, so they go with the other faint lines.
+
+    They do not if one of those is clearly real print, as on an old receipt.
+    """
+    is_ghost = page[:, :-1].argmax(axis=1) == _MIRRORED
+    if is_ghost.sum() > 1:
+        is_faint = np.array(list(map(_is_faint, crops)))
+        is_most = 2 * (is_ghost & is_faint).sum() > is_faint.sum()
+        if is_most and _odds(page)[is_faint, -1].min() > -_GHOSTS_ODDS:
+            page[is_faint, _MIRRORED] += _GHOSTS_ODDS
 
 
 def _predict(network: Network, greys: Sequence[Array], height: int) -> list[Array]:
