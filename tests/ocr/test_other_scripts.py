@@ -135,13 +135,9 @@ def test_tesseract_reads_light_on_dark_and_is_unsure_of_what_is_no_line():
         ("abcd", 0.99, 24, "abcd"),
         ("abcd", 0.6, 6, "abcd"),
         ("1234", 0.6, 24, "1234"),
-        ("金额96", 1, 12, "金额 96"),
-        ("60元整", 1, 12, "60 元整"),
-        ("金额96", 1, 6, "金额96"),
-        ("合计金额", 0.6, 24, "合计金额"),
     ],
 )
-def test_a_lost_space_needs_bare_paper_and_in_latin_an_unsure_blank(text, blank, gap, expected):
+def test_a_lost_space_needs_an_unsure_blank_and_bare_paper(text, blank, gap, expected):
     alphabet, crop = ["", *text, " "], np.full((48, 96, 3), 255, np.uint8)
     for left in (4, 22, 36 + gap, 54 + gap):
         crop[10:38, left : left + 14] = 0

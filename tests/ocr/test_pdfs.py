@@ -1,6 +1,7 @@
 """Ranges of pages, a PDF's own text, and pages that fail."""
 
 import io
+import re
 import string
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -100,8 +101,9 @@ def test_text_in_a_missing_font_is_read_or_else_reported(ocr_server):
     data = (ROOT / "tests" / "cases" / "pdf_cjk_not_embedded.pdf").read_bytes()
     [page] = (result := ocr_server.ocr(data))["pages"]
     reported = [(line["script"], line["font"]) for line in page["unread"] if "font" in line]
-    lines = {"送货单 4821", "十二箱苹果已经送到北门仓库", "合计金额 960 元"}
-    lost = lines - set(result["text"].splitlines())  # by this machine's fonts
+    lines = {"送货单4821", "十二箱苹果已经送到北门仓库", "合计金额960元"}
+    text = re.sub(r" (?=\d)|(?<=\d) ", "", result["text"])  # a gap there may be a space or not
+    lost = lines - set(text.splitlines())  # by this machine's fonts
     assert reported == [("chinese", "STSong-Light")] * len(lost)
     if lost:
         with pytest.raises(InferenceServerException, match="has the font 'STSong-Light'"):

@@ -197,6 +197,20 @@ def test_a_script_that_barely_leads_the_foreign_ones_is_read_but_doubted():
     assert set(choose([close, clear, clear])) == {("thai", "thai", "")}
 
 
+@pytest.mark.parametrize(
+    ("odds", "is_raised"), [([5, 5, 5, -3], True), ([2, 3], False), ([5, 5, 5, -9], False)]
+)
+def test_faint_lines_are_all_ghosts_if_several_surely_are_and_none_is_clearly_print(
+    classifier, monkeypatch, odds, is_raised
+):
+    page = np.full((len(odds), len(SCRIPTS) + 1), -30, np.float32)
+    mirrored = SCRIPTS.index("mirrored")
+    page[:, 0], page[:, mirrored] = 0, odds
+    monkeypatch.setattr(classifier, "score", lambda _: page.copy())
+    scored, _ = classifier.score_page([np.full((48, 96, 3), 230, np.uint8)] * len(odds))
+    assert (scored[:, mirrored] > odds).tolist() == [is_raised] * len(odds)
+
+
 def test_an_ordinary_page_is_scored_only_line_by_line(classifier):
     crops = [written(f"Payment number {row} is due within thirty days") for row in range(20)]
     lines, foreign_share = classifier.score_page(crops)

@@ -93,11 +93,6 @@ def test_a_lone_chinese_character_among_digits_is_kept(ocr_server):
     assert {"2024点05", "8点05", "Room 1208号", "Weight 25斤"} < set(text.splitlines())
 
 
-def test_chinese_has_a_space_beside_latin_just_where_one_is_printed(ocr_server):
-    text = ocr_server.ocr((PAGES / "chinese_with_spaces.png").read_bytes())["text"]
-    assert text == "合计金额 960 元\n合计金额960元\n请用 Python 打开文件\n共11箱于1月送到"
-
-
 def test_english_and_chinese_call_no_other_recogniser(ocr_server):
     def counts():
         return [ocr_server.statistics(model)[0] for model in (*OTHER_RECOGNISERS, "ocr_other")]

@@ -17,9 +17,8 @@ LEFT_OUT = "\ufffd"
 _LATIN = re.compile(r"[ -\u024f\u1e00-\u1eff\u2010-\u205e\u20a0-\u20bf\u2100-\u214f\u2212]*")
 _CROWDED = re.compile(r"(\d)(?:\1\1|(?:\1|\0){3,}\1)")
 _LETTERS = re.compile(r"(?!\d\d)[0-9A-Za-z\u00c0-\u024f]{2}")  # a number is never parted
-_BESIDE_CHINESE = re.compile("[\u4e00-\u9fff](?=[0-9A-Za-z])|[0-9A-Za-z](?=[\u4e00-\u9fff])")
-_SURE_BLANK, _SPACE_RATIO = 0.9, 2.5  # a probability; and times the usual gap
-_SPACE, _CHINESE_SPACE = 21, 9  # columns, the first of them times the blank's probability
+_SURE_BLANK = 0.9
+_SPACE, _SPACE_RATIO = 21, 2.5  # columns, times the blank's probability; and times the usual gap
 
 
 def is_latin(text: str) -> bool:
@@ -43,28 +42,24 @@ def character_steps(classes: Array) -> Array:
 def with_lost_spaces(
     classes: Array, probabilities: Array, crop: Array, alphabet: Sequence[str]
 ) -> tuple[Array, Array]:
-    """A space can lose to the blank: narrowly in Latin, and by far between that and Chinese.
-
-    Where bare paper bears it out, it is put back.
-    """
+    """A space can lose narrowly to the blank. Where bare paper bears it out, it is put back."""
     steps = character_steps(classes)
-    text = "".join(alphabet[index][0] for index in classes[steps].tolist())
     unsure = np.flatnonzero((classes == 0) & (probabilities < _SURE_BLANK))
-    least_gaps = {
-        after: _SPACE * probabilities[step]
+    between = {
+        after: step
         for step, after in zip(unsure, np.searchsorted(steps, unsure).tolist(), strict=True)
-        if after and _LETTERS.match(text, after - 1)
-    } | {found.end(): _CHINESE_SPACE for found in _BESIDE_CHINESE.finditer(text)}
-    if not least_gaps:
+        if 0 < after < len(steps)
+        and _LETTERS.fullmatch("".join(alphabet[at] for at in classes[steps[after - 1 :][:2]]))
+    }
+    if not between:
         return classes, probabilities
     inked = inked_columns(crop)
     bare, gaps = np.diff(inked) - 1, np.zeros(len(steps) + 1, int)  # the widest before a letter
     columns = (steps + 0.5) * max(crop.shape[1], WIDTHS[0]) / len(classes)
     np.maximum.at(gaps, np.searchsorted(columns, inked[:-1] + bare / 2), bare)
     usual, is_lost = np.sort(gaps[1:-1])[len(steps) // 2 - 1], np.zeros(len(classes), bool)
-    for after, least in least_gaps.items():
-        step = steps[after] - 1
-        is_lost[step] = classes[step] == 0 and gaps[after] >= max(least, _SPACE_RATIO * usual)
+    for after, step in between.items():
+        is_lost[step] = gaps[after] >= max(_SPACE * probabilities[step], _SPACE_RATIO * usual)
     return np.where(is_lost, len(alphabet) - 1, classes), np.where(is_lost, 1, probabilities)
 
 

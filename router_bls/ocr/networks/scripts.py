@@ -142,11 +142,11 @@ def _add_ghosts(page: Array, crops: Sequence[Array]) -> None:
 
     They do not if one of those is clearly real print, as on an old receipt.
     """
-    is_ghost = page[:, :-1].argmax(axis=1) == _MIRRORED
-    if is_ghost.sum() > 1:
+    odds = _odds(page)[:, -1]
+    is_ghost = (page[:, :-1].argmax(axis=1) == _MIRRORED) & (odds >= _IN_COMPANY.sure)
+    if is_ghost.sum() >= _CROWD:
         is_faint = np.array(list(map(_is_faint, crops)))
-        is_most = 2 * (is_ghost & is_faint).sum() > is_faint.sum()
-        if is_most and _odds(page)[is_faint, -1].min() > -_GHOSTS_ODDS:
+        if 2 * (is_ghost & is_faint).sum() > is_faint.sum() and min(odds[is_faint]) > -_GHOSTS_ODDS:
             page[is_faint, _MIRRORED] += _GHOSTS_ODDS
 
 
