@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -103,8 +104,10 @@ def test_a_name_reaches_only_the_folders_that_match(server, name):
 
 
 def test_the_least_recently_used_leaves_and_the_metrics_go_by_the_pattern(server):
-    for name in ("t_a", "t_b", "t_a"):
-        toys.ask(server, models=name)
+    toys.ask(server, models="t_a")
+    [call] = toys.ask(server, models="t_b")[0]["calls"]
+    time.sleep(0.5 + call["load_ms"] / 1000)  # a model is idle once unused for as long as it loaded
+    toys.ask(server, models="t_a")
     [call] = toys.ask(server, models="t_c")[0]["calls"]
     assert call["evictions"] == 1
     assert on_demand(server) == {"t_a", "t_c"}
