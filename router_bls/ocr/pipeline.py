@@ -91,7 +91,7 @@ async def _read_upright(sheet: Sheet, number: int, passes: Passes) -> Entry:
 
 
 def _is_in_routed_script(page: Entry) -> bool:
-    lines = [*page["lines"], *page["unread"]]
+    lines = [*page["lines"], *page.get("unread", ())]
     return 2 * sum(line.get("script") in ROUTED_SCRIPTS for line in lines) > len(lines)
 
 
