@@ -17,6 +17,8 @@ from tests.support.browser import browser_tab, expect
 from tests.support.console import at, console
 from tests.support.servers import wait_for
 
+pytestmark = pytest.mark.large
+
 TENANTS = [f"t_{letter}" for letter in "abcd"]
 ON_DEMAND = "{model: t_*, load: on_demand}"
 ROUTES = toys.routes(
@@ -230,7 +232,6 @@ def test_health_check_and_the_console_know_that_they_need_not_be_loaded(server):
         expect(tab.locator("#problems")).to_be_empty()
 
 
-@pytest.mark.large
 def test_a_model_that_dies_in_a_call_while_it_is_being_evicted_gives_up_its_room(tmp_path):
     for name in TENANTS[:2]:
         toys.add_toy(models := tmp_path / "models", name)

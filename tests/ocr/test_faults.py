@@ -22,6 +22,8 @@ from tests.support.pages import OTHER_RECOGNISERS, numbered, page
 from tests.support.paths import REPOSITORY
 from tests.support.servers import run, wait_for
 
+pytestmark = pytest.mark.large
+
 LIMITS = {"FILE_BYTES": 900_000, "PIXELS": 2_000_000, "PAGES": 4, "LINES": 9, "REQUESTS": 6}
 LIMITS |= {"DEAD_PROCESSES": 99}  # so that no restart hides a loss
 LINE = page("One line")
@@ -159,7 +161,6 @@ def test_a_request_inside_a_killed_worker_gets_an_error_and_the_next_an_answer(
     assert answers(client) == "One line"
 
 
-@pytest.mark.large
 def test_after_many_kills_of_the_router_under_load_pdfs_are_read(server, client):
     pdf = document("PDF", "One", "Two", "Three")
     for _ in range(4):

@@ -15,6 +15,8 @@ from tests.support.servers import run, wait_for
 from tests.support.streams import add_streamer, streamed, streaming
 from tests.support.toys import STAGE, add_code, declare, new, routes
 
+pytestmark = pytest.mark.large
+
 X = {"X": np.int32([[1], [2]])}
 IDS = {"bert": "len(text)", "roberta": "len(text.split())"}
 

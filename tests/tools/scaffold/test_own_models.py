@@ -14,6 +14,8 @@ from tests.support import servers, toys
 from tests.support.docs import block
 from tests.support.toys import STAGE, add_classifier, add_code, declare, new
 
+pytestmark = pytest.mark.large
+
 TYPES = [
     *("BOOL", "FP16", "BF16", "FP32", "FP64", "STRING"),
     *(f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)),
