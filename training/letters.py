@@ -5,15 +5,12 @@ Vietnamese ones, and one Chinese character is lost in a Korean line. This networ
 first layers, and learns from words that differ only in such letters.
 """
 
-import argparse
 import random
 import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx
 import torch
@@ -25,11 +22,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 from postprocess_ensemble.script import MIRRORED, ONLY_VIETNAMESE
 from preprocess_ensemble.crop import LINE_HEIGHT
 from router_bls.ocr.networks.scripts import GRAPH, LETTERS, LETTERS_GRAPH, SCRIPTS
+from training.command import start
 from training.script_classifier.fonts import Fonts
 from training.script_classifier.network import Network, export
 from training.script_classifier.render import Line, Span, draw, render
 from training.script_classifier.samples import Lines, Sample, samples
-from training.script_classifier.sources import fetch
 from training.script_classifier.train import UNLABELLED, batches_of
 from training.script_classifier.words import Words
 
@@ -151,16 +148,7 @@ def train(stream: Iterator[Sample], steps: int) -> Letters:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", type=Path, help="a folder to keep the fonts in")
-    parser.add_argument("--output", type=Path, default=LETTERS_GRAPH)
-    parser.add_argument("--lines", type=int, default=10_000)
-    parser.add_argument("--steps", type=int, default=22_000)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)  # so that the order of the sums does not depend on the machine
-    torch.set_flush_denormal(True)
-    cv2.setNumThreads(1)
-    fetch(arguments.sources)
+    arguments = start(__doc__, LETTERS_GRAPH, lines=10_000, steps=22_000)
     rng = random.Random(0)
     fonts, words = Fonts(arguments.sources, held_out=False), Words(arguments.sources)
     kinds = rng.choices(list(_SHARES), list(_SHARES.values()), k=arguments.lines)

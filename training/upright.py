@@ -1,18 +1,15 @@
 """Train the network that tells whether a line is upside down, and write it over the package's."""
 
-import argparse
 import random
-from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from torch import nn
 
 from router_bls.ocr.networks.upright import COLUMNS, GRAPH, ROWS, window
+from training.command import start
 from training.script_classifier.degrade import boxed, scanned
 from training.script_classifier.samples import Lines, rendered
-from training.script_classifier.sources import fetch
 
 _LINES_A_STEP = 24  # each is shown both ways up
 _WORD_COUNTS = (1, 1, 2, 2, 3, 4)
@@ -75,16 +72,7 @@ def accuracy(network: Network, lines: Lines, rng: random.Random) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", type=Path, help="a folder to keep the fonts in")
-    parser.add_argument("--output", type=Path, default=GRAPH)
-    parser.add_argument("--lines", type=int, default=15_000)
-    parser.add_argument("--steps", type=int, default=12_000)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)  # so that the order of the sums does not depend on the machine
-    torch.set_flush_denormal(True)
-    cv2.setNumThreads(1)
-    fetch(arguments.sources)
+    arguments = start(__doc__, GRAPH, lines=15_000, steps=12_000)
     rng = random.Random(0)
     lines = rendered(arguments.sources, arguments.lines, 0, held_out=False)
     network = train(lines, arguments.steps, rng)
