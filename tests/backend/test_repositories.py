@@ -1,6 +1,5 @@
 """A router asks its server about the models: in buckets, other repositories, and with no HTTP."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -11,7 +10,6 @@ from pathlib import Path
 import psutil
 import pytest
 import trustme
-from moto.server import ThreadedMotoServer
 from tritonclient.utils import InferenceServerException
 
 from router_bls.launcher.settings import Ports
@@ -64,18 +62,14 @@ def routers(tmp_path):
 @pytest.fixture
 def upload():
     """Copies folders into one empty bucket, and gives its address."""
-    s3 = ThreadedMotoServer("127.0.0.1", 0, False)
-    s3.start()
-    address = "{}:{}".format(*s3.get_host_and_port())
-    servers.post(address, "/moto-api/reset", b"")
 
     def copy(*folders):
         for folder in folders:
             bucket.upload(folder, address)
         return f"s3://{address}/{bucket.NAME}/models"
 
-    yield copy
-    s3.stop()
+    with bucket.serving() as address:
+        yield copy
 
 
 def plain(routers, scratch, *flags, **environment):
@@ -190,7 +184,7 @@ def test_serve_revives_and_restarts_from_a_bucket(targets, routers, upload, tmp_
         assert sorted(each.model for each in server.workers()) == ["a", "router", "t_one", "t_two"]
         for worker in server.workers():
             if worker.model.startswith("t_"):
-                os.kill(worker.pid, signal.SIGKILL)
+                servers.kill(worker.pid)
         wait_for(lambda: server.log.read_text().count(" is back") == 2)
         assert toys.who(server, models="t_two") == ["t_two:1"]
 
@@ -213,7 +207,7 @@ def test_a_call_inside_a_downloaded_models_dead_process_fails(routers, upload, t
         reply = pool.submit(toys.who, server, models="t_slow")
         wait_for((tmp_path / "inside").exists)
         [worker] = [each for each in Workers(server.process.pid).alive() if each.model == "t_slow"]
-        os.kill(worker.pid, signal.SIGKILL)
+        servers.kill(worker.pid)
         assert "[unavailable]" in reply.exception(60).message()
         assert "died" in reply.exception().message()
         server.process.kill()

@@ -75,7 +75,7 @@ def test_a_stuck_router_a_dead_instance_and_a_failed_load_each_fail_the_check(se
     last_process_of(server, "whole").suspend()
     assert "router 'whole' does not answer" in health(server, "--timeout=3").stderr
 
-    last_process_of(server, "pair").kill()
+    servers.kill(last_process_of(server, "pair").pid)
     for _ in range(2):  # whichever of its two instances has the next turn
         assert "router 'pair' does not answer" in health(server, "--timeout=3").stderr
 

@@ -1,8 +1,6 @@
 """Models on demand, behind two routers that share the room of two."""
 
 import json
-import os
-import signal
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -214,7 +212,7 @@ def test_a_model_that_is_unloaded_by_hand_or_dies_comes_back(server):
     assert toys.who(server, models="t_a") == ["t_a:1"]
     assert not said(server, "died")  # evictions were not taken for deaths
     [worker] = [each for each in server.workers() if each.model == "t_a"]
-    os.kill(worker.pid, signal.SIGKILL)
+    servers.kill(worker.pid)
     wait_for(lambda: said(server, "t_a is back"))
     assert toys.who(server, models="t_a") == ["t_a:1"]
 
@@ -244,7 +242,7 @@ def test_a_model_that_dies_in_a_call_while_it_is_being_evicted_gives_up_its_room
                     toys.ask(server, models=name, deadline_ms=ms)
             waiter = pool.submit(toys.who, server, models="t_b")
             [worker] = [each for each in server.workers() if each.model == "t_a"]
-            os.kill(worker.pid, signal.SIGKILL)
+            servers.kill(worker.pid)
             assert waiter.result() == ["t_b:1"]
 
 

@@ -135,7 +135,7 @@ def test_no_http_keeps_it_on_127_0_0_1_and_dead_models_are_still_revived(tmp_pat
         listening = {each.laddr for each in triton.net_connections() if each.status == "LISTEN"}
         assert [ip for ip, port in listening if port == ports.http] == ["127.0.0.1"]
         [killed] = [each.pid for each in server.workers() if each.model == "a"]
-        psutil.Process(killed).kill()
+        servers.kill(killed)
         wait_for(lambda: any(w.model == "a" and w.pid != killed for w in server.workers()))
 
 

@@ -1,5 +1,3 @@
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,7 +59,7 @@ def test_a_saturated_model_keeps_growing_and_a_slow_load_holds_up_no_revival(tmp
         hold.touch()
         with servers.traffic(lambda: server.infer("full", {"X": np.int32([[5]])}), 12) as replies:
             wait_for(lambda: len(pids("full")) > 1, 60)
-            os.kill(*pids("a"), signal.SIGKILL)
+            servers.kill(*pids("a"))
             wait_for(lambda: "a is back" in server.log.read_text())
             assert "Autoscale:" not in server.log.read_text()
             hold.unlink()

@@ -72,7 +72,7 @@ def kill_busy(server, model):
             inside = len(hanging(server, model))
             pool.submit(answer, server, models=model)
             wait_for(lambda inside=inside: len(hanging(server, model)) > inside)
-        os.kill(workers(server, model)[-1].pid, signal.SIGKILL)
+        servers.kill(workers(server, model)[-1].pid)
     wait_for(lambda: said(server, f"{model} is back") > revived, 60)
 
 
@@ -89,7 +89,7 @@ def test_a_model_with_two_instances_is_revived_after_every_death(server):
     assert len(workers(server, "pair")) > 2  # which is what hid the later deaths
     assert [toys.who(server, models="pair") for _ in range(8)] == [["pair:1"]] * 8
 
-    os.kill(workers(server, "pair")[0].pid, signal.SIGKILL)  # one that no longer serves
+    servers.kill(workers(server, "pair")[0].pid)  # one that no longer serves
     kill_busy(server, "a")  # a later death, by whose revival the first has been judged
     assert said(server, "A process of pair died") == 3
 
@@ -131,7 +131,7 @@ def test_a_routers_count_is_lowered_under_load_in_a_folder_that_serve_cannot_wri
 
 
 def test_a_killed_router_that_held_no_request_is_revived_with_no_restart(server):
-    os.kill(workers(server, "router")[0].pid, signal.SIGKILL)
+    servers.kill(workers(server, "router")[0].pid)
     wait_for(lambda: said(server, "router is back"))
     assert toys.who(server) == ["a:1"]
     assert said(server, "Ready:") == 1
@@ -155,7 +155,7 @@ def test_callers_inside_a_killed_router_get_an_error_and_others_their_answers(tm
                 )
                 if life == 2:
                     server.routes.write_text("half written: [\n")
-                os.kill(workers(server, "router")[0].pid, signal.SIGKILL)
+                servers.kill(workers(server, "router")[0].pid)
                 wait_for(lambda: not server.grpc.is_model_ready("other"))
             assert beside.result() == ["pair:1"]
             assert all(reply.exception(60) for reply in inside)
@@ -172,7 +172,7 @@ def test_callers_in_a_dead_routers_queue_are_not_left_to_be_refused_one_a_second
     models = repository_in(tmp_path)
     with servers.served(models, tmp_path, "router") as server, ThreadPoolExecutor(100) as pool:
         wait_for(lambda: said(server, "Ready:"))
-        os.kill(workers(server, "router")[0].pid, signal.SIGKILL)
+        servers.kill(workers(server, "router")[0].pid)
         replies = [pool.submit(answer, server) for _ in range(100)]
         wait_for(lambda: said(server, "Ready:") == 2, 120)
         assert all(reply.done() for reply in replies)
@@ -191,7 +191,7 @@ def test_a_worker_that_dies_before_serve_has_seen_it_comes_back(tmp_path):
         server = servers.Server(process, ports, tmp_path / "log", routes, "127.0.0.1")
         killed = [workers(server, model)[0].pid for model in ("a", "pair")]
         for pid in killed:
-            os.kill(pid, signal.SIGKILL)
+            servers.kill(pid)
         launcher.resume()
         wait_for(
             lambda: [len(workers(server, m)) for m in ("a", "pair")] == [1, 2] and answer(server)

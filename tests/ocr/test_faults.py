@@ -1,9 +1,7 @@
 """What production does to a server: overload, killed workers and, last of all, SIGTERM."""
 
 import asyncio
-import os
 import shutil
-import signal
 import time
 import urllib.error
 import urllib.request
@@ -61,7 +59,7 @@ def held(server, call):
 
 def kill(server, model):
     [pid] = [worker.pid for worker in server.workers() if worker.model == model]
-    os.kill(pid, signal.SIGKILL)
+    servers.kill(pid)
 
 
 def answers(client, models="en"):

@@ -1,9 +1,7 @@
 """The OCR pipeline as `serve` sizes it on a larger machine."""
 
-import os
 import re
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,6 +40,6 @@ def test_two_of_each_stage_read_rightly_and_the_cache_outlives_a_death(tmp_path)
             results = pool.map(server.ocr, map(page, numbered(12)))
             assert [result["text"] for result in results] == numbered(12)
         servers.wait_for(is_cached)
-        os.kill(pids("ocr_detect")[0], signal.SIGKILL)
+        servers.kill(pids("ocr_detect")[0])
         servers.wait_for(lambda: "ocr_detect is back" in server.log.read_text(), 120)
         servers.wait_for(is_cached)

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import sys
+import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
@@ -14,6 +16,22 @@ ENVIRONMENT = {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+
+
+@contextmanager
+def serving():
+    """Gives the address of an empty S3."""
+    from moto.server import ThreadedMotoServer  # slow to import, and the command has no use for it
+
+    s3 = ThreadedMotoServer("127.0.0.1", 0, False)
+    s3.start()
+    try:
+        address = "{}:{}".format(*s3.get_host_and_port())
+        # All of a process's servers share their buckets, so an earlier test's would be there.
+        urllib.request.urlopen(f"http://{address}/moto-api/reset", b"").close()
+        yield address
+    finally:
+        s3.stop()
 
 
 def upload(folder, address):

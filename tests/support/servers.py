@@ -63,6 +63,29 @@ def is_gone(process):
         return True
 
 
+def kill(pid):
+    """A model's process, stopped where each of its threads had been asleep.
+
+    Triton crashes if it dies holding a lock in their shared memory, which is another fault.
+    """
+    process = psutil.Process(pid)
+
+    def places():
+        return [file.read_text() for file in Path(f"/proc/{pid}/task").glob("*/syscall")]
+
+    def stop_at_rest():
+        with suppress(FileNotFoundError, ProcessLookupError):  # a thread has ended
+            if "running\n" not in (before := places()):
+                process.suspend()
+                time.sleep(0.02)
+                if places() == before:
+                    return True
+        return process.resume()
+
+    wait_for(stop_at_rest, pause=0.01)
+    process.kill()
+
+
 def port_flags(ports):
     return [f"--{name}-port={port}" for name, port in ports._asdict().items()]
 
@@ -149,6 +172,9 @@ def started(command, environment, ports, scratch, routes, host="127.0.0.1"):
         )
     try:
         yield Server(process, ports, log, routes, host)
+    except Exception:
+        print(*log.read_text(errors="replace").splitlines()[-40:], sep="\n")  # pytest shows it
+        raise
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
 
 from router_bls.protocol.tensors import bfloat16
 from tests.support import bucket, bundles, containers, servers, streams, toys
@@ -34,24 +33,19 @@ def numpy_alone(tmp_path_factory):
 @pytest.fixture
 def in_bucket(shop, numpy_alone, tmp_path):
     """The server, and the bucket's address. For one test, since its polling keeps moto busy."""
-    scratch, s3 = tmp_path, ThreadedMotoServer("127.0.0.1", 0, False)
-    s3.start()
-    address = "{}:{}".format(*s3.get_host_and_port())
-    bucket.upload(shop.laid_over, address)
-    try:
+    with bucket.serving() as address:
+        bucket.upload(shop.laid_over, address)
         with servers.plain(
             f"s3://{address}/{bucket.NAME}/models",
-            scratch,
+            tmp_path,
             "classify",
             flags=[*POLL, QUICK_START],
             PATH=numpy_alone,
-            TRITON_AWS_MOUNT_DIRECTORY=str(scratch),
+            TRITON_AWS_MOUNT_DIRECTORY=str(tmp_path),
             **bucket.ENVIRONMENT,
         ) as server:
             yield server, address
             server.process.kill()
-    finally:
-        s3.stop()
 
 
 def test_from_a_bucket_where_a_rollout_changes_the_routes_with_no_failed_request(
