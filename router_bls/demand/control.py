@@ -51,10 +51,10 @@ class ModelControl:
         streams = config and config.proto.model_transaction_policy.decoupled
         is_python, began = config and config.proto.backend == "python", time.monotonic()
         while model in self._admin.index("UNLOADING"):
-            is_leaked = streams or (is_python and model not in self.resident())
-            seconds = _LEAKY_SECONDS if is_leaked else _UNLOAD_SECONDS
-            if time.monotonic() > began + seconds:
-                raise Unavailable(f"Triton still holds it after {seconds} seconds")
+            if (waited := time.monotonic() - began) > _LEAKY_SECONDS:
+                is_leaked = streams or (is_python and model not in self.resident())
+                if is_leaked or waited > _UNLOAD_SECONDS:
+                    raise Unavailable(f"Triton still holds it after {waited:.0f} seconds")
             time.sleep(_POLL_SECONDS)
 
     def steps(self, model: str) -> set[str]:

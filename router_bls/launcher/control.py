@@ -11,6 +11,7 @@ from router_bls.launcher.usage import Usage
 from router_bls.protocol.access import host_and_port
 from router_bls.protocol.errors import Unavailable
 from router_bls.triton.admin import Admin
+from router_bls.triton.own_server import grpc_admin
 from router_bls.triton.repository import Config
 
 RESCALED = "router_bls_rescaled"
@@ -23,7 +24,7 @@ _QUEUED = re.compile(r'^nv_inference_pending_request_count\{.*model="([^"]*)".*\
 class Control(Admin):
     def __init__(self, settings: Settings) -> None:
         address = host_and_port(settings.http_host, settings.ports.http)
-        super().__init__(address, settings.access_rules())
+        super().__init__(address, settings.access_rules(), grpc_admin(settings.flags()))
         self.settings = settings
 
     def usage(self) -> dict[str, Usage]:
@@ -74,4 +75,4 @@ class Control(Admin):
     def turn_unready(self) -> None:
         """And go on serving. Triton has no switch for that, but a failed load does it."""
         with suppress(Unavailable):
-            self.load("router_bls_stopping", {"backend": "none"}, **{"file:1/nothing": "AA=="})
+            self.load("router_bls_stopping", {"backend": "none"}, **{"file:1/nothing": b"\0"})

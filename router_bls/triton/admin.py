@@ -1,20 +1,23 @@
 """The client of Triton's administrative API, for `serve` and for a server's own models.
 
-Over HTTP, which needs no library and has no TLS to get in the way, and whose JSON keeps the fields
-of a config that our protobuf may not know.
+It asks over HTTP, which costs least, and whose JSON keeps the fields of a config that our protobuf
+may not know. It loads over gRPC where it can: Triton loads on the HTTP thread that was asked, and
+every caller whose connection is on that thread waits until the load ends.
 """
 
 import http.client
 import json
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
 
 from router_bls.protocol.errors import Unavailable, from_message
 
 ASK_SECONDS, LOAD_SECONDS = 10, 600
+_RETRIES = 3
 
 
 class Refused(Unavailable):
@@ -24,9 +27,11 @@ class Refused(Unavailable):
 class Admin:
     """Each method waits, and raises an `Unavailable` whose words are fit for a caller."""
 
-    def __init__(self, address: str | None, rules: Sequence[str] = ()) -> None:
+    def __init__(
+        self, address: str | None, rules: Sequence[str] = (), grpc: "Admin | None" = None
+    ) -> None:
         """`rules` are the server's values of `--http-restricted-api`."""
-        self.address, self._rules = address, rules
+        self.address, self._rules, self._repository = address, rules, grpc or self
 
     def is_ready(self, model: str) -> bool:
         try:
@@ -40,7 +45,10 @@ class Admin:
         return self._call("model-config", "GET", f"models/{quote(model)}/config")
 
     def statistics(self) -> Any:
-        return self._call("statistics", "GET", "models/stats")["model_stats"]
+        for _ in range(_RETRIES):
+            with suppress(Refused):  # a model was unloaded while Triton went through them
+                return self._statistics()
+        return self._statistics()
 
     def versions(self) -> dict[str, list[str]]:
         """The loaded ones, by model."""
@@ -51,23 +59,28 @@ class Admin:
 
     def index(self, *states: str) -> set[str]:
         """All models, or those in these states. Triton lists each bucket anew, which is slow."""
-        found = self._entries()
+        found = self._repository._entries()
         return {entry["name"] for entry in found if not states or entry.get("state") in states}
 
-    def load(self, model: str, config: Any = None, **files: str) -> None:
+    def load(self, model: str, config: Any = None, **files: bytes) -> None:
         """From the repository, or with this config as JSON. The old instances serve meanwhile."""
-        self._change(model, "load", {"config": json.dumps(config), **files} if config else {})
+        parameters = {"config": json.dumps(config), **files} if config else {}
+        self._repository._change(model, "load", parameters)
 
     def unload(self, model: str, *, with_steps: bool = False) -> None:
         """It takes no new requests from now on, and goes once it has answered the others."""
-        self._change(model, "unload", {"unload_dependents": with_steps})
+        self._repository._change(model, "unload", {"unload_dependents": with_steps})
+
+    def _statistics(self) -> Any:
+        return self._call("statistics", "GET", "models/stats")["model_stats"]
 
     def _entries(self) -> Any:
         return self._call("model-repository", "POST", "repository/index", "", LOAD_SECONDS)
 
     def _change(self, model: str, action: str, parameters: dict[str, Any]) -> None:
-        path, body = f"repository/models/{quote(model)}/{action}", {"parameters": parameters}
-        self._call("model-repository", "POST", path, json.dumps(body), LOAD_SECONDS)
+        path = f"repository/models/{quote(model)}/{action}"
+        body = json.dumps({"parameters": parameters}, default=lambda file: b64encode(file).decode())
+        self._call("model-repository", "POST", path, body, LOAD_SECONDS)
 
     def _call(
         self, api: str, method: str, path: str, body: str = "", seconds: int = ASK_SECONDS

@@ -1,4 +1,4 @@
-"""What a router needs of `Admin`, from its server's gRPC port, for when HTTP is turned off.
+"""`Admin` through a server's gRPC port: for loads, and for all else when HTTP is turned off.
 
 By plain HTTP/2, since the gRPC library is larger than all the rest of a router.
 """
@@ -20,6 +20,7 @@ from router_bls.protocol.errors import Unavailable
 from router_bls.triton.admin import ASK_SECONDS, LOAD_SECONDS, Admin, refusal, tokens_for
 
 _PREFIX_BYTES = 5
+_FIELDS = {bool: "bool_param", str: "string_param", bytes: "bytes_param"}
 _HEADERS = {":method": "POST", ":scheme": "http", ":authority": "localhost"}
 
 
@@ -34,16 +35,16 @@ class GrpcAdmin(Admin):
     def config(self, model: str) -> Any:
         return self._rpc("model-config", "ModelConfig", name=model)["config"]
 
-    def statistics(self) -> Any:
+    def _statistics(self) -> Any:
         return self._rpc("statistics", "ModelStatistics").get("model_stats", [])
 
     def _entries(self) -> Any:
         return self._rpc("model-repository", "RepositoryIndex").get("models", [])
 
     def _change(self, model: str, action: str, parameters: dict[str, Any]) -> None:
-        flags = {name: {"bool_param": value} for name, value in parameters.items()}
+        typed = {name: {_FIELDS[type(value)]: value} for name, value in parameters.items()}
         method = f"RepositoryModel{action.title()}"
-        self._rpc("model-repository", method, model_name=model, parameters=flags)
+        self._rpc("model-repository", method, model_name=model, parameters=typed)
 
     def _rpc(self, api: str, method: str, **fields: Any) -> Any:
         request = getattr(service_pb2, f"{method}Request")(**fields).SerializeToString()
@@ -55,9 +56,10 @@ class GrpcAdmin(Admin):
         peer = H2Connection()
         peer.initiate_connection()
         peer.send_headers(1, list(headers.items()))
-        peer.send_data(1, len(request).to_bytes(_PREFIX_BYTES, "big") + request, end_stream=True)
+        request = len(request).to_bytes(_PREFIX_BYTES, "big") + request
+        seconds = LOAD_SECONDS if api == "model-repository" else ASK_SECONDS
         try:
-            body, status = self._exchange(peer, LOAD_SECONDS if "Repo" in method else ASK_SECONDS)
+            body, status = self._exchange(peer, request, seconds)
         except (OSError, H2Error) as error:
             raise Unavailable(f"the server's gRPC port does not answer: {error}") from None
         if status.get(b"grpc-status") != b"0":
@@ -65,7 +67,9 @@ class GrpcAdmin(Admin):
         reply = getattr(service_pb2, f"{method}Response").FromString(body[_PREFIX_BYTES:])
         return MessageToDict(reply, preserving_proto_field_name=True)
 
-    def _exchange(self, peer: H2Connection, seconds: int) -> tuple[bytes, dict[bytes, bytes]]:
+    def _exchange(
+        self, peer: H2Connection, unsent: bytes, seconds: int
+    ) -> tuple[bytes, dict[bytes, bytes]]:
         """The reply's body, and its headers."""
         with ExitStack() as stack:
             wire = stack.enter_context(socket.create_connection(self._place, seconds))
@@ -75,8 +79,11 @@ class GrpcAdmin(Admin):
                 context.set_alpn_protocols(["h2"])
                 wire = stack.enter_context(context.wrap_socket(wire))
             body, headers = b"", dict[bytes, bytes]()
-            wire.sendall(peer.data_to_send())
-            while received := wire.recv(1 << 16):
+            while True:
+                unsent = _send_some(peer, unsent)
+                wire.sendall(peer.data_to_send())
+                if not (received := wire.recv(1 << 16)):
+                    raise ConnectionResetError
                 for event in peer.receive_data(received):
                     if isinstance(event, DataReceived):
                         body += event.data
@@ -85,5 +92,11 @@ class GrpcAdmin(Admin):
                         headers.update(event.headers)
                     elif isinstance(event, StreamEnded | StreamReset):
                         return body, headers
-                wire.sendall(peer.data_to_send())
-        raise ConnectionResetError
+
+
+def _send_some(peer: H2Connection, data: bytes) -> bytes:
+    """As much as the server has room for. Returns the rest."""
+    while data and (size := min(peer.local_flow_control_window(1), peer.max_outbound_frame_size)):
+        peer.send_data(1, data[:size], end_stream=len(data) <= size)
+        data = data[size:]
+    return data

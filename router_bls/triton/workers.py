@@ -81,16 +81,20 @@ class Workers:
         if fields[PARENT] != self._parent:
             self._strangers.add(pid)
             return None
-        program, *arguments = _read(pid, "cmdline").split(b"\0")  # empty once it is killed
-        if not program.endswith(_STUB):
-            return None
-        code, region, _, _, _, _, _, instance, *_ = map(os.fsdecode, arguments)
-        *_, model, version, _ = Path(code).parts
-        if re.fullmatch(r"folder\w{6}", model):
-            model = _downloaded_model(Path(code).parent.parent, instance)
-        started = (int(fields[STARTED]) + 1) / os.sysconf("SC_CLK_TCK")
-        region_file = shared_memory.FOLDER / region.lstrip("/")
-        return Worker(int(pid), model, version, instance, region_file, started)
+        return _parsed(int(pid), fields[STARTED], _read(pid, "cmdline"))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(pid: int, ticks: bytes, command_line: bytes) -> Worker | None:
+    program, *arguments = command_line.split(b"\0")  # empty once it is killed
+    if not program.endswith(_STUB):
+        return None
+    code, region, _, _, _, _, _, instance, *_ = map(os.fsdecode, arguments)
+    *_, model, version, _ = Path(code).parts
+    if re.fullmatch(r"folder\w{6}", model):
+        model = _downloaded_model(Path(code).parent.parent, instance)
+    started = (int(ticks) + 1) / os.sysconf("SC_CLK_TCK")
+    return Worker(pid, model, version, instance, shared_memory.FOLDER / region.lstrip("/"), started)
 
 
 @lru_cache(maxsize=1024)

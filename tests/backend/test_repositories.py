@@ -14,7 +14,7 @@ from tritonclient.utils import InferenceServerException
 
 from router_bls.launcher.settings import Ports
 from router_bls.launcher.start.triton import find_triton
-from router_bls.protocol.access import TOKEN_HEADER
+from router_bls.protocol.access import ADMIN_TOKEN_HEADER, TOKEN_HEADER
 from router_bls.triton.admin import Refused
 from router_bls.triton.grpc_admin import GrpcAdmin
 from router_bls.triton.workers import Workers
@@ -234,7 +234,7 @@ def test_serve_takes_routers_from_each_of_several_folders(targets, routers, tmp_
     assert "nowhere is not a folder" in run("serve", *options, "--model-repository=nowhere").stderr
 
 
-def test_a_large_config_comes_over_grpc_with_tls_and_a_token(tmp_path):
+def test_a_large_config_comes_and_goes_over_grpc_with_tls_and_a_token(tmp_path):
     note = "x" * 200_000  # more than HTTP/2 sends unasked
     toys.add_sleeper(
         models := tmp_path / "models",
@@ -244,11 +244,17 @@ def test_a_large_config_comes_over_grpc_with_tls_and_a_token(tmp_path):
     )
     issued = trustme.CA().issue_cert("elsewhere.example")
     issued.private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "both.pem")
-    options = "--token=secret", "--tls-cert", pem, "--tls-key", pem
+    options = "--token=secret", "--admin-token=own", "--tls-cert", pem, "--tls-key", pem
     with servers.served(models, tmp_path, "", *options) as server:
-        rules = [f"model-config:{TOKEN_HEADER}=secret"]
+        rules = [
+            f"model-config:{TOKEN_HEADER}=secret",
+            f"model-repository:{ADMIN_TOKEN_HEADER}=own",
+        ]
         admin = GrpcAdmin("127.0.0.1", server.ports.grpc, rules, has_tls=True)
         assert admin.config("m")["parameters"]["note"]["string_value"] == note
+        other = {"note": {"string_value": "y" * 200_000}}
+        admin.load("m", admin.config("m") | {"parameters": other})
+        assert admin.config("m")["parameters"] == other
         with pytest.raises(Refused, match="it is not loaded"):
             admin.config("absent")
         with pytest.raises(Refused, match="restricted"):

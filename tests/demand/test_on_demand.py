@@ -4,6 +4,7 @@ import json
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import numpy as np
 import pytest
@@ -215,6 +216,36 @@ def test_a_model_that_is_unloaded_by_hand_or_dies_comes_back(server):
     servers.kill(worker.pid)
     wait_for(lambda: said(server, "t_a is back"))
     assert toys.who(server, models="t_a") == ["t_a:1"]
+
+
+@pytest.mark.parametrize("cause", ["a first call", "a revival"])
+def test_a_load_holds_up_no_caller_over_http(server, cause):
+    """Triton would load on the thread that also has their connections."""
+    name = new_tenant(server, f"t_held_{cause.split()[-1]}")
+    if cause == "a revival":
+        toys.ask(server, models=name)
+    before = set(server.workers())
+    callers = [HTTPConnection("127.0.0.1", server.ports.http, timeout=20) for _ in range(16)]
+
+    def ask_all():
+        for caller in callers:
+            caller.request("GET", "/v2/models/fixed/ready")
+            with caller.getresponse() as reply:
+                assert (reply.status, reply.read()) == (200, b"")
+
+    ask_all()
+    with ThreadPoolExecutor(1) as pool, toys.making(server, name, "slow"):
+        if cause == "a revival":
+            servers.kill(*(each.pid for each in before if each.model == name))
+        else:
+            pool.submit(toys.ask, server, models=name)
+        wait_for(lambda: any(each.model == name for each in set(server.workers()) - before))
+        ask_all()
+    if cause == "a revival":
+        wait_for(lambda: said(server, f"{name} is back"))
+    assert toys.who(server, models=name) == [f"{name}:1"]
+    for caller in callers:
+        caller.close()
 
 
 def test_health_check_and_the_console_know_that_they_need_not_be_loaded(server):
