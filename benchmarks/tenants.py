@@ -53,12 +53,17 @@ def tenants(
     loads: Annotated[int, typer.Option(min=8, help="Stop after this many.")] = 1000,
     rate: Annotated[float, typer.Option(min=1, help="Requests a second.")] = 30,
     skew: Annotated[float, typer.Option(min=1, help="The exponent of Zipf's law.")] = 1.8,
+    threads: Annotated[int, typer.Option(min=0, help="Triton's for each Python model.")] = 0,
 ) -> None:
     """Load and evict under skewed traffic, and watch failures, memory and the warm latency."""
     os.environ["ROUTER_BLS_MAX_LOADED"] = str(room)
     weights = np.arange(1, models + 1) ** -skew
     with tempfile.TemporaryDirectory() as scratch:
         ours = Settings(_repository(Path(scratch), models), Ports.free(), Path(scratch))
+        if threads:
+            ours = replace(
+                ours, more_flags=(f"--backend-config=python,thread-pool-size={threads}",)
+            )
         # The same routes, with the likeliest models loaded at the start, and only those asked for.
         hot = ("router", *map(_name, range(room)))
         peer = replace(ours, ports=Ports.free(), models=hot)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from tritonclient.http import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from router_bls.launcher.settings import Ports
@@ -197,6 +198,23 @@ def test_a_worker_that_dies_before_serve_has_seen_it_comes_back(tmp_path):
             lambda: [len(workers(server, m)) for m in ("a", "pair")] == [1, 2] and answer(server)
         )
         assert [wait_for(lambda: answer(server, models="pair"))] == [["pair:1"]]
+
+
+def test_with_grpc_turned_off_serve_loads_over_http(tmp_path):
+    models, off = repository_in(tmp_path), ["--allow-grpc=false"]
+    with (
+        servers.served(
+            models, tmp_path, "router", "--notice-seconds=60", triton_flags=off
+        ) as server,
+        InferenceServerClient(f"127.0.0.1:{server.ports.http}") as client,
+    ):
+        wait_for(lambda: said(server, "Ready:"))
+        servers.kill(workers(server, "a")[0].pid)
+        wait_for(lambda: said(server, "a is back"))
+        server.process.terminate()
+        wait_for(lambda: not client.is_server_ready())
+        assert client.is_model_ready("router")
+        server.process.kill()
 
 
 def test_a_hung_model_is_not_busy_once_it_is_reloaded(server):

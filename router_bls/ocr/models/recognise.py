@@ -80,10 +80,12 @@ class Recognise(BatchStage[list[_Line]]):
         crops = crops_of(inputs)
         readers = [""] * len(crops)
         seen: Sequence[tuple[str, str] | None] = [None] * len(crops)
+        page = None
         if parameters.flag("check_script", default=CLASSIFIED not in parameters.notes):
-            seen = sure_scripts(self._classifier.score_page(crops)[0])
+            seen = sure_scripts(page := self._classifier.score_page(crops)[0])
         if among := list(self._manifest.scripts):
-            readers = [likeliest(logits, among) for logits in self._classifier.score(crops)]
+            page = self._classifier.score(crops) if page is None else page
+            readers = [likeliest(logits, among) for logits in page]
         return [_Line(*each, wants_words) for each in zip(crops, seen, readers, strict=True)]
 
     def process_all(self, accepted: Sequence[list[_Line]]) -> list[Tensors]:
