@@ -58,11 +58,15 @@ def sides(boxes: Array) -> tuple[Array, Array]:
     return across, down
 
 
+def second_ways(boxes: Array) -> Array:
+    """A line that could be either way up has two rows, the likelier first. These are the others."""
+    return np.flatnonzero((boxes[1:] == np.roll(boxes[:-1], 2, axis=1)).all(axis=(1, 2))) + 1
+
+
 def better_ways(boxes: Array, confidences: Array) -> Array:
-    """The rows to keep. A line that could be either way up was read twice, the likelier first."""
-    is_second = np.append(False, (boxes[1:] == np.roll(boxes[:-1], 2, axis=1)).all(axis=(1, 2)))
+    """The rows to keep: one for each line."""
     keep = np.ones(len(boxes), bool)
-    for row in np.flatnonzero(is_second):
+    for row in second_ways(boxes):
         # A way that shows a script which nothing reads yields only to a good reading.
         first, second = confidences[row - 1 : row + 1]
         if np.isnan(first):

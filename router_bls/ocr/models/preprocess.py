@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from postprocess_ensemble.direction import second_ways
 from preprocess_ensemble.crop import crop_lines, sample_of
 from preprocess_ensemble.decode import Page, decode, open_page
 from preprocess_ensemble.detect import is_large
@@ -48,13 +49,13 @@ class Preprocess(ThreadedStage):
         self.skip_if_late(parameters)
         boxes = self._detector.find(pixels, is_upright=UPRIGHT in parameters.notes)
         limits().check("lines", len(boxes), "IMAGE: the page", "lines")
-        crops = crop_lines(pixels, boxes)
+        crops, twice = crop_lines(pixels, boxes), set(second_ways(boxes))
         return {
             "CROP": bytes_column(crop.tobytes() for crop in crops),
             "WIDTH": np.array([crop.shape[1] for crop in crops], np.int32).reshape(-1, 1),
             "BOXES": boxes,
             "SIZE": np.array(pixels.shape[1::-1], np.int32),
-            "SAMPLE": sample_of(crops),
+            "SAMPLE": sample_of([crop for row, crop in enumerate(crops) if row not in twice]),
             "ORIGIN": np.array(origin, np.float64),
         }
 
