@@ -139,8 +139,8 @@ class Settings:
             # One-row calls for a batch of 64 that runs and one that fills, and a few to spare.
             "--backend-config=python,thread-pool-size=136",
             *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
-            f"--http-address={self.http_host}",
-            f"--metrics-address={self.host}",
+            f"--http-address={_for_http(self.http_host)}",
+            f"--metrics-address={_for_http(self.host)}",
             f"--grpc-address={self.address(0).removesuffix(':0')}",
         ]
         if self.cache_mb:
@@ -159,11 +159,24 @@ class Settings:
 
 def check_port(host: str, port: int, flag: str) -> None:
     try:
-        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        with socket.socket(family, kind) as probe:
+        family, address = _resolved(host)
+        with socket.socket(family) as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind(address)
+            probe.bind((address, port))
     except OSError as error:
         raise SetupError(
             f"Cannot listen on {host}:{port} ({error.strerror}): choose another {flag} or --host."
         ) from error
+
+
+def _resolved(host: str) -> tuple[socket.AddressFamily, str]:
+    """IPv4, if the name has both."""
+    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+    return family, str(address[0])
+
+
+def _for_http(host: str) -> str:
+    """Given a name or a bare IPv6 address, Triton would listen on 255.255.255.255."""
+    family, address = _resolved(host)
+    return address if family == socket.AF_INET else access.IPV6_PREFIX + address

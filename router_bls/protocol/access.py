@@ -9,6 +9,8 @@ from router_bls.protocol.errors import SetupError
 TOKEN_VARIABLE, ADMIN_TOKEN_VARIABLE = "ROUTER_BLS_TOKEN", "ROUTER_BLS_ADMIN_TOKEN"
 TOKEN_HEADER, ADMIN_TOKEN_HEADER = "router-bls-token", "router-bls-admin-token"
 GRPC_PREFIX = "triton-grpc-protocol-"
+IPV6_PREFIX = "ipv6:"
+"""Before such an address in Triton's flags for HTTP and metrics."""
 
 CALLING_APIS = "inference,metadata,model-config,statistics"
 ADMIN_APIS = "model-repository,shared-memory,trace,logging"

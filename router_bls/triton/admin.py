@@ -9,7 +9,7 @@ import http.client
 import json
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
@@ -24,6 +24,10 @@ class Refused(Unavailable):
     """The server has answered, with an error."""
 
 
+class Unusable(Unavailable):
+    """The gRPC port has not carried a request or its answer, which the HTTP port still may."""
+
+
 class Admin:
     """Each method waits, and raises an `Unavailable` whose words are fit for a caller."""
 
@@ -31,7 +35,7 @@ class Admin:
         self, address: str | None, rules: Sequence[str] = (), grpc: "Admin | None" = None
     ) -> None:
         """`rules` are the server's values of `--http-restricted-api`."""
-        self.address, self._rules, self._repository = address, rules, grpc or self
+        self.address, self._rules, self._grpc = address, rules, grpc
 
     def is_ready(self, model: str) -> bool:
         try:
@@ -59,17 +63,25 @@ class Admin:
 
     def index(self, *states: str) -> set[str]:
         """All models, or those in these states. Triton lists each bucket anew, which is slow."""
-        found = self._repository._entries()
+        found = self._by_either_port(lambda port: port._entries())
         return {entry["name"] for entry in found if not states or entry.get("state") in states}
 
     def load(self, model: str, config: Any = None, **files: bytes) -> None:
         """From the repository, or with this config as JSON. The old instances serve meanwhile."""
         parameters = {"config": json.dumps(config), **files} if config else {}
-        self._repository._change(model, "load", parameters)
+        self._by_either_port(lambda port: port._change(model, "load", parameters))
 
     def unload(self, model: str, *, with_steps: bool = False) -> None:
         """It takes no new requests from now on, and goes once it has answered the others."""
-        self._repository._change(model, "unload", {"unload_dependents": with_steps})
+        parameters = {"unload_dependents": with_steps}
+        self._by_either_port(lambda port: port._change(model, "unload", parameters))
+
+    def _by_either_port(self, ask: Callable[["Admin"], Any]) -> Any:
+        """To ask twice does no harm: a second load waits for the first."""
+        with suppress(Unusable):
+            if self._grpc:
+                return ask(self._grpc)
+        return ask(self)
 
     def _statistics(self) -> Any:
         return self._call("statistics", "GET", "models/stats")["model_stats"]

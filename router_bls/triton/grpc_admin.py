@@ -17,9 +17,10 @@ from tritonclient.grpc import service_pb2
 
 from router_bls.protocol.access import GRPC_PREFIX
 from router_bls.protocol.errors import Unavailable
-from router_bls.triton.admin import ASK_SECONDS, LOAD_SECONDS, Admin, refusal, tokens_for
+from router_bls.triton.admin import ASK_SECONDS, LOAD_SECONDS, Admin, Unusable, refusal, tokens_for
 
 _PREFIX_BYTES = 5
+_LONGEST_ERROR = 1 << 24  # it comes as a header, and a failed load's may list every layer
 _FIELDS = {bool: "bool_param", str: "string_param", bytes: "bytes_param"}
 _HEADERS = {":method": "POST", ":scheme": "http", ":authority": "localhost"}
 
@@ -54,6 +55,7 @@ class GrpcAdmin(Admin):
             GRPC_PREFIX + name: token for name, token in tokens_for(api, self._rules).items()
         }
         peer = H2Connection()
+        peer.decoder.max_header_list_size = _LONGEST_ERROR
         peer.initiate_connection()
         peer.send_headers(1, list(headers.items()))
         request = len(request).to_bytes(_PREFIX_BYTES, "big") + request
@@ -61,9 +63,14 @@ class GrpcAdmin(Admin):
         try:
             body, status = self._exchange(peer, request, seconds)
         except (OSError, H2Error) as error:
-            raise Unavailable(f"the server's gRPC port does not answer: {error}") from None
+            kind = Unavailable if isinstance(error, TimeoutError) else Unusable
+            raise kind(f"the server's gRPC port does not answer: {error}") from None
         if status.get(b"grpc-status") != b"0":
-            raise refusal(unquote(status.get(b"grpc-message", b"")))
+            message = unquote(status.get(b"grpc-message", b""))
+            is_shut = api == "model-repository" and message.startswith(
+                "This protocol is restricted"
+            )
+            raise Unusable(message) if is_shut else refusal(message)
         reply = getattr(service_pb2, f"{method}Response").FromString(body[_PREFIX_BYTES:])
         return MessageToDict(reply, preserving_proto_field_name=True)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from router_bls.protocol.access import GRPC_PREFIX, host_and_port
+from router_bls.protocol.access import GRPC_PREFIX, IPV6_PREFIX, host_and_port
 from router_bls.protocol.errors import SetupError
 from router_bls.triton.admin import Admin, tokens_for
 from router_bls.triton.command_line import Flags, server_option, server_options, server_switch
@@ -57,5 +57,5 @@ def own_grpc(flags: Flags = None) -> OwnGrpc:
 
 
 def _host(flag: str, flags: Flags = None) -> str:
-    host = (server_option(flag, flags) or "0.0.0.0").strip("[]")
+    host = (server_option(flag, flags) or "0.0.0.0").removeprefix(IPV6_PREFIX).strip("[]")
     return _ANY_ADDRESS.get(host, host)

@@ -255,6 +255,11 @@ def test_a_large_config_comes_and_goes_over_grpc_with_tls_and_a_token(tmp_path):
         other = {"note": {"string_value": "y" * 200_000}}
         admin.load("m", admin.config("m") | {"parameters": other})
         assert admin.config("m")["parameters"] == other
+        (models / "m" / "1" / "model.py").write_text(
+            "raise RuntimeError('no ' + 'layer, ' * 30_000)"
+        )
+        with pytest.raises(Refused, match="no layer, layer"):
+            admin.load("m")
         with pytest.raises(Refused, match="it is not loaded"):
             admin.config("absent")
         with pytest.raises(Refused, match="restricted"):

@@ -10,8 +10,9 @@ import trustme
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client, Unavailable
-from router_bls.launcher.settings import Ports, Settings
+from router_bls.launcher.settings import Ports, Settings, check_port
 from router_bls.launcher.start.exposure import exposure_warnings
+from router_bls.protocol.errors import SetupError
 from router_bls.triton.release import Release, largest_body
 from router_bls.triton.repository import Repository
 from tests.support import servers, toys
@@ -121,6 +122,25 @@ def test_a_large_body_with_curls_default_content_type_does_not_end_the_server(se
     status, reply = servers.post(address, path, body, servers.FORM, **CALLER)
     assert status == 200
     assert [each["data"] for each in json.loads(reply)["outputs"] if each["name"] == "Y"] == [[7]]
+
+
+@pytest.mark.parametrize(("host", "in_url"), [("localhost", "localhost"), ("::1", "[::1]")])
+def test_a_host_may_be_a_name_or_ipv6(tmp_path, host, in_url):
+    try:
+        check_port(host, 0, "")
+    except SetupError:
+        pytest.skip(f"this machine cannot listen on {host}")
+    toys.add_toy(models := tmp_path / "models", "a")
+    toys.add_router(models, "router", toys.routes(a="{model: a, load: on_demand}"))
+    ports = Ports.free()
+    command = [COMMAND, "serve", "--model-repository", models, *servers.port_flags(ports)]
+    with servers.started(
+        [*command, "--host", host], os.environ, ports, tmp_path, None, in_url
+    ) as server:
+        assert toys.who(server, models="a") == ["a:1"]
+        assert servers.post(f"{in_url}:{ports.http}", "/v2/repository/index", b"")[0] == 200
+        server.process.terminate()
+        assert server.process.wait(60) == 0
 
 
 def test_no_http_keeps_it_on_127_0_0_1_and_dead_models_are_still_revived(tmp_path):

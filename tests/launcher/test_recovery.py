@@ -200,8 +200,17 @@ def test_a_worker_that_dies_before_serve_has_seen_it_comes_back(tmp_path):
         assert [wait_for(lambda: answer(server, models="pair"))] == [["pair:1"]]
 
 
-def test_with_grpc_turned_off_serve_loads_over_http(tmp_path):
-    models, off = repository_in(tmp_path), ["--allow-grpc=false"]
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--allow-grpc=false",
+        "--grpc-address=unix:{}/socket",
+        "--grpc-restricted-protocol=model-repository:Never-Matches=key",
+        "--grpc-max-connection-age=100",  # which ends a connection during a load
+    ],
+)
+def test_where_grpc_is_of_no_use_serve_loads_over_http(tmp_path, flag):
+    models, off = repository_in(tmp_path), [flag.format(tmp_path.parent)]
     with (
         servers.served(
             models, tmp_path, "router", "--notice-seconds=60", triton_flags=off
@@ -211,6 +220,7 @@ def test_with_grpc_turned_off_serve_loads_over_http(tmp_path):
         wait_for(lambda: said(server, "Ready:"))
         servers.kill(workers(server, "a")[0].pid)
         wait_for(lambda: said(server, "a is back"))
+        assert not said(server, "Cannot load")
         server.process.terminate()
         wait_for(lambda: not client.is_server_ready())
         assert client.is_model_ready("router")

@@ -81,6 +81,18 @@ def test_a_latin_recogniser_lists_a_line_with_one_chinese_character(ocr_server, 
     assert found == (expected, unread + ["chinese"] * (len(texts) - len(expected)))
 
 
+def test_beside_the_default_route_a_latin_recogniser_offers_no_line_that_it_has_cut(ocr_server):
+    image = (PAGES / "chinese_among_digits.png").read_bytes()
+    [page] = ocr_server.ocr(image, models="ocr_en,auto", candidates=True)["pages"]
+    offered = [
+        (line["text"], each["text"])
+        for line in page["lines"]
+        for each in line["candidates"]
+        if each["model"] == "ocr_en" and not line["text"].isascii()
+    ]
+    assert {("8点05", ""), ("Room 1208号", "")} <= set(offered)
+
+
 @pytest.mark.parametrize(
     ("models", "known"), [("ocr_zh", ("latin", "chinese")), ("ocr_en,ocr_ko", ("latin", "korean"))]
 )

@@ -35,6 +35,8 @@ class _Line(NamedTuple):
     reader: str
     """Only a recogniser of several scripts has more than one."""
     wants_words: bool
+    wants_guess: bool
+    """Even one that has lost a character."""
 
 
 class _Row(NamedTuple):
@@ -86,7 +88,8 @@ class Recognise(BatchStage[list[_Line]]):
         if among := list(self._manifest.scripts):
             page = self._classifier.score(crops) if page is None else page
             readers = [likeliest(logits, among) for logits in page]
-        return [_Line(*each, wants_words) for each in zip(crops, seen, readers, strict=True)]
+        wants = wants_words, not parameters.flag("check_script", default=True)
+        return [_Line(*each, *wants) for each in zip(crops, seen, readers, strict=True)]
 
     def process_all(self, accepted: Sequence[list[_Line]]) -> list[Tensors]:
         ways = defaultdict(list)
@@ -124,7 +127,7 @@ class Recognise(BatchStage[list[_Line]]):
             ]
         else:
             rows = [_Row(*reading) for reading in reader.read(crops)]
-        return [_checked(row, reader, line.seen) for row, line in zip(rows, lines, strict=True)]
+        return [_checked(row, reader, line) for row, line in zip(rows, lines, strict=True)]
 
     def _outputs(self, rows: Sequence[_Row]) -> Tensors:
         texts = {
@@ -134,12 +137,15 @@ class Recognise(BatchStage[list[_Line]]):
         return {**texts, "CONFIDENCE": np.array([[row.confidence] for row in rows], np.float32)}
 
 
-def _checked(row: _Row, reader: Reader, seen: tuple[str, str] | None) -> _Row:
+def _checked(row: _Row, reader: Reader, line: _Line) -> _Row:
     """The row, unless its line is in a script that the reader cannot write."""
-    if not seen:
+    if line.wants_guess:
         return row._replace(text=row.text.rstrip(LEFT_OUT))
-    script, doubt = seen
-    if row.text.endswith(LEFT_OUT):
+    is_cut = row.text.endswith(LEFT_OUT)
+    if not line.seen:  # the router has asked the classifier, whose word on the script stands
+        return _Row() if is_cut else row
+    script, doubt = line.seen
+    if is_cut:
         return _Row(script=script or "chinese")
     if script and not can_be_read_from(row.text, script):
         return _Row(script=script)
