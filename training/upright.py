@@ -72,7 +72,7 @@ def accuracy(network: Network, lines: Lines, rng: random.Random) -> float:
 
 
 def main() -> None:
-    arguments = start(__doc__, GRAPH, lines=15_000, steps=12_000)
+    arguments = start(__doc__, GRAPH, lines=20_000, steps=20_000)
     rng = random.Random(0)
     lines = rendered(arguments.sources, arguments.lines, 0, held_out=False)
     network = train(lines, arguments.steps, rng)

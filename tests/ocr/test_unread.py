@@ -21,6 +21,26 @@ VIETNAMESE = [
     "Số tiền phải trả",
     "Hà Nội, Việt Nam",
 ]
+IN_NAMED_SCRIPTS = {
+    "hebrew": [
+        "ההזמנה נשלחה הבוקר",
+        "תודה רבה על הקנייה",
+        "החנות פתוחה כל יום",
+        "נא לשמור את הקבלה",
+    ],
+    "armenian": [
+        "Պատվերը ուղարկվել է",
+        "Շնորհակալություն գնումի համար",
+        "Խանութը բաց է ամեն օր",
+        "Պահպանեք կտրոնը",
+    ],
+    "georgian": [
+        "შეკვეთა გაიგზავნა",
+        "მადლობა შეძენისთვის",
+        "მაღაზია ღიაა ყოველდღე",
+        "შეინახეთ ქვითარი",
+    ],
+}
 
 
 def written(*lines, font="DejaVuSans.ttf"):
@@ -115,6 +135,22 @@ def test_chinese_inside_a_korean_line(ocr_server):
 def test_a_lone_line_of_vietnamese_either_way_up(ocr_server, text, turns):
     tessdata("vie")
     assert read(ocr_server, written(text).rotate(90 * turns)) == ([text], [])
+
+
+@pytest.mark.parametrize("turns", [0, 2])
+@pytest.mark.parametrize("script", IN_NAMED_SCRIPTS)
+def test_which_way_up_a_page_in_a_named_script_is(ocr_server, script, turns):
+    image = written(*IN_NAMED_SCRIPTS[script] * 3).rotate(90 * turns)
+    [page] = ocr_server.ocr(encode(image), models="ocr_fast")["pages"]  # which reads none of it
+    assert (page["turned"], page["lines"]) == (90 * turns, [])
+    assert [line["script"] for line in page["unread"]] == [script] * 12
+
+
+def test_a_line_that_is_cropped_both_ways_up_is_tried_again_only_once(ocr_server):
+    """Or one of the two would always be upside down, and hide that the page is."""
+    sideways = np.array([encode(written("Paid").rotate(90, expand=True))], object)
+    reply = ocr_server.infer("ocr_detect", {"IMAGE": sideways, "STAMP": np.array([b""], object)})
+    assert [len(reply.as_numpy(name)) for name in ("CROP", "SAMPLE")] == [2, 1]
 
 
 def test_a_line_that_its_recogniser_cannot_read_is_not_turned_over_into_latin(ocr_server):
