@@ -24,7 +24,7 @@ _QUEUED = re.compile(r'^nv_inference_pending_request_count\{.*model="([^"]*)".*\
 class Control(Admin):
     def __init__(self, settings: Settings) -> None:
         address = host_and_port(settings.http_host, settings.ports.http)
-        super().__init__(address, settings.access_rules(), grpc_admin(settings.flags()))
+        super().__init__(address, settings.access_rules(), grpc_admin(settings.port_flags()))
         self.settings = settings
 
     def usage(self) -> dict[str, Usage]:

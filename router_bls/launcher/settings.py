@@ -138,15 +138,21 @@ class Settings:
             *([] if self.is_strict() else ["--strict-readiness=false"]),
             # One-row calls for a batch of 64 that runs and one that fills, and a few to spare.
             "--backend-config=python,thread-pool-size=136",
-            *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
-            f"--http-address={_for_http(self.http_host)}",
-            f"--metrics-address={_for_http(self.host)}",
-            f"--grpc-address={self.address(0).removesuffix(':0')}",
         ]
         if self.cache_mb:
             flags.append(f"--cache-config=local,size={self.cache_mb << 20}")
         if self.repository.profile:
             flags.append(f"--model-config-name={self.repository.profile}")
+        return [*flags, *self.port_flags()]
+
+    def port_flags(self) -> list[str]:
+        """How the server is reached, and then the user's own flags, which may change that."""
+        flags = [
+            *(f"--{name}-port={port}" for name, port in self.ports._asdict().items()),
+            f"--http-address={_for_http(self.http_host)}",
+            f"--metrics-address={_for_http(self.host)}",
+            f"--grpc-address={self.address(0).removesuffix(':0')}",
+        ]
         for rule in self.access_rules():
             flags += [f"--http-restricted-api={rule}", f"--grpc-restricted-protocol={rule}"]
         if self.tls:

@@ -97,7 +97,6 @@ def _parsed(pid: int, ticks: bytes, command_line: bytes) -> Worker | None:
     return Worker(pid, model, version, instance, shared_memory.FOLDER / region.lstrip("/"), started)
 
 
-@lru_cache(maxsize=1024)
 def _downloaded_model(folder: Path, instance: str) -> str:
     """From a bucket or through the API. An instance is MODEL_N, or in a group, MODEL_GROUP_N."""
     from router_bls.triton.repository import Repository  # few processes ever need protobuf
