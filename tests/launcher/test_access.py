@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 
 import numpy as np
 import psutil
@@ -10,9 +11,8 @@ import trustme
 from tritonclient.utils import InferenceServerException
 
 from router_bls.client import Client, Unavailable
-from router_bls.launcher.settings import Ports, Settings, check_port
+from router_bls.launcher.settings import Ports, Settings
 from router_bls.launcher.start.exposure import exposure_warnings
-from router_bls.protocol.errors import SetupError
 from router_bls.triton.release import Release, largest_body
 from router_bls.triton.repository import Repository
 from tests.support import servers, toys
@@ -127,8 +127,8 @@ def test_a_large_body_with_curls_default_content_type_does_not_end_the_server(se
 @pytest.mark.parametrize(("host", "in_url"), [("localhost", "localhost"), ("::1", "[::1]")])
 def test_a_host_may_be_a_name_or_ipv6(tmp_path, host, in_url):
     try:
-        check_port(host, 0, "")
-    except SetupError:
+        socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]).close()
+    except OSError:
         pytest.skip(f"this machine cannot listen on {host}")
     toys.add_toy(models := tmp_path / "models", "a")
     toys.add_router(models, "router", toys.routes(a="{model: a, load: on_demand}"))
