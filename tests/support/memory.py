@@ -112,3 +112,7 @@ def request_of(*values, tensors=None, key=None, seconds=math.inf, chunk=None, id
 async def settle():
     for _ in range(200):
         await asyncio.sleep(0)
+
+
+def guarded(**settings):
+    return table_of(r={"model": "a", **settings}, other={"model": "b"})
